@@ -1,0 +1,1 @@
+"""Compiled loops over rows. Kernels run without the GIL and import no estimator."""

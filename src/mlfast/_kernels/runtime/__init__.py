@@ -1,0 +1,1 @@
+"""CPU detection, the thread pool and vector primitives: compiled once."""

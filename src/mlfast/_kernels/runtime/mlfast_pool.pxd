@@ -1,0 +1,16 @@
+# A task does part `index` of a job and returns 0, or -1 if it ran out of memory.
+# `worker` is below both the thread count and the task count, and no two tasks with
+# the same `worker` run at once: it picks a slot of scratch memory.
+ctypedef int (*Task)(void* context, Py_ssize_t index, int worker) noexcept nogil
+
+# Runs tasks 0 to count - 1, without the GIL. Raises MemoryError if a task failed, or
+# what a signal handler raised; tasks not yet begun are then skipped.
+cdef int run(Task task, void* context, Py_ssize_t count, int threads) except -1
+
+# True once the job has failed or was interrupted. A task that can take more than
+# milliseconds asks now and then (it costs about 40 ns), and returns 0 early.
+cdef bint stopping() noexcept nogil
+
+
+cdef inline Py_ssize_t block_count(Py_ssize_t size, Py_ssize_t block) noexcept nogil:
+    return (size + block - 1) // block
