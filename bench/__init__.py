@@ -1,0 +1,1 @@
+"""Benchmarks: mlfast raced against its peers. See README.md in this folder."""

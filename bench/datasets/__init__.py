@@ -1,0 +1,1 @@
+"""Data that any family's workloads can use."""

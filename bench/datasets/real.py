@@ -1,0 +1,38 @@
+"""Readers for the files in the folder of real data. Each returns shuffled rows."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bench.definitions import Data
+
+
+def labelled_table(path: Path, dtype: str) -> Data:
+    """Read numeric columns as `X`, and the column `target` as class numbers `y`."""
+    frame = _read_parquet(path)
+    _, y = np.unique(frame.pop("target"), return_inverse=True)
+    return _shuffled(X=np.ascontiguousarray(frame.to_numpy(), dtype=dtype), y=y)
+
+
+def map_points(path: Path, dtype: str) -> Data:
+    """Read latitude and longitude, in radians."""
+    degrees = _read_parquet(path)[["Latitude", "Longitude"]].to_numpy()
+    return _shuffled(X=np.ascontiguousarray(np.radians(degrees), dtype=dtype))
+
+
+def word_counts(path: Path, dtype: str) -> Data:
+    return _shuffled(X=sparse.csr_array(sparse.load_npz(path), dtype=dtype))
+
+
+def _read_parquet(path: Path) -> Any:
+    # Workers import this module too, and the second interpreter need not have pandas.
+    import pandas as pd
+
+    return pd.read_parquet(path)
+
+
+def _shuffled(**data: Any) -> Data:
+    order = np.random.default_rng(0).permutation(data["X"].shape[0])
+    return {name: array[order] for name, array in data.items()}

@@ -1,0 +1,10 @@
+"""The families that are raced. To add one, define its `FAMILY` and list it here."""
+
+from typing import Any
+
+from bench.definitions import Family
+from bench.families import neighbors
+
+FAMILIES: dict[str, Family[Any]] = {
+    family.name: family for family in [neighbors.FAMILY]
+}
