@@ -74,6 +74,7 @@ MOVES(half, vhalf, float)
 
 SIMD vint lane_numbers(void) { return (vint){LANE_LIST(SAME)}; }
 SIMD vint float_bits(vfloat v) { return (vint)v; }
+SIMD vfloat bits_float(vint v) { return (vfloat)v; }
 SIMD vlong double_bits(vdouble v) { return (vlong)v; }
 SIMD vdouble bits_double(vlong v) { return (vdouble)v; }
 SIMD vfloat to_floats(vint v) { return __builtin_convertvector(v, vfloat); }

@@ -37,6 +37,7 @@ cdef extern from "simd.h" nogil:
     vint lane_numbers()
 
     vint float_bits(vfloat)
+    vfloat bits_float(vint)
     vlong double_bits(vdouble)
     vdouble bits_double(vlong)
     vfloat to_floats(vint)

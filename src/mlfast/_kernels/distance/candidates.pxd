@@ -1,0 +1,102 @@
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t
+
+from mlfast._kernels.distance.reference cimport Ruler
+from mlfast._kernels.runtime.simd cimport (
+    LANES, compress_floats, compress_ints, count_bits, vfloat, vint
+)
+
+cdef enum:
+    # A screen may offer this many rows between two calls of `review`.
+    OFFER_ROOM = 64
+
+
+# How a screen's scores bound a distance D between points, times `scale`. With r the
+# square root if `squared`, else the identity:
+#     r(lower) <= D * growth + error        D <= r(upper) * growth + error
+cdef struct Gauge:
+    double scale
+    double growth
+    double error
+    bint squared
+
+
+# What the queries on one thread share.
+cdef struct Bench:
+    Ruler ruler
+    Py_ssize_t k  # 0 in a radius search
+    Py_ssize_t capacity  # of a query's pending rows; `pending_size` allows for more
+    int32_t* chosen  # `pending_size` of them
+    int64_t* spare  # for sorting
+    Py_ssize_t spare_size
+    Py_ssize_t allowance  # how many more rows a radius search may find
+    bint out_of_memory
+    # Work so far, in rough CPU cycles: all of it, and the part spent measuring.
+    double cost
+    double measuring
+
+
+# One query's search.
+cdef struct Candidates:
+    Bench* bench
+    Py_ssize_t query
+    Py_ssize_t home  # the screen's own hint of where to start
+    Gauge gauge
+    float limit  # no row with a higher lower score is wanted
+    # Pending rows: offered by the screen, and not yet measured.
+    Py_ssize_t count
+    Py_ssize_t review_at
+    float* lower
+    float* upper
+    int32_t* numbers
+    # Found rows: measured, and no farther than the cut-off.
+    Py_ssize_t n_found
+    Py_ssize_t found_capacity
+    double* distances
+    int64_t* found
+    double cutoff
+    int64_t cutoff_number
+
+
+cdef inline Py_ssize_t pending_size(Py_ssize_t capacity) noexcept nogil:
+    return capacity + OFFER_ROOM + LANES
+
+# For searches.
+cdef bint resize(void* pointer, Py_ssize_t count, Bench* bench) noexcept nogil
+cdef void begin(Candidates* self, Py_ssize_t query, double radius) noexcept nogil
+cdef void finish(Candidates* self, bint by_distance) noexcept nogil
+
+# For screens that score rows: `set_gauge` once, then `offer`, and `review` whenever
+# `count` reaches `review_at` (at the latest, `bench.capacity`).
+cdef void set_gauge(Candidates* self, Gauge gauge) noexcept nogil
+cdef void review(Candidates* self) noexcept nogil
+
+# For screens that do not. `distances` may be NULL, to have them measured.
+cdef void admit(
+    Candidates* self, const int32_t* numbers, const double* distances, Py_ssize_t count
+) noexcept nogil
+
+
+cdef inline void offer(
+    Candidates* self, vfloat lower, vfloat upper, vint numbers, unsigned mask
+) noexcept nogil:
+    cdef Py_ssize_t count = self.count
+    compress_floats(self.lower + count, lower, mask)
+    compress_floats(self.upper + count, upper, mask)
+    compress_ints(self.numbers + count, numbers, mask)
+    self.count = count + count_bits(mask)
+
+
+cdef inline void write_nearest(
+    const double* distances,
+    const int64_t* numbers,
+    Py_ssize_t k,
+    Py_ssize_t skipped,
+    double* distances_out,
+    Py_ssize_t* numbers_out,
+) noexcept nogil:
+    """Copy the first k rows other than number `skipped`."""
+    cdef Py_ssize_t i, passed = 0
+    for i in range(k):
+        passed |= numbers[i] == skipped
+        distances_out[i], numbers_out[i] = distances[i + passed], numbers[i + passed]

@@ -1,0 +1,317 @@
+"""Screens all rows by exact integer dot products of their quantised points.
+
+quantize.pyx has the bounds, and tile.pxd the inner loop. Here, strips of rows that fit
+the first cache pass before one group of queries after another. Where the rows are in
+several cells, a query takes its home cell first, and then only the cells whose balls
+its limit still reaches.
+"""
+
+cimport cython
+from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t
+
+from mlfast._kernels.distance.candidates cimport (
+    Candidates, Gauge, offer, review, set_gauge
+)
+from mlfast._kernels.distance.frame cimport Placement, place_floats
+from mlfast._kernels.distance.metric cimport Geometry, embed
+from mlfast._kernels.distance.panels cimport Cell, Panels
+from mlfast._kernels.distance.quantize cimport Code, Quantized, quantize
+from mlfast._kernels.distance.screen cimport Screen, carve
+from mlfast._kernels.distance.table cimport Table
+from mlfast._kernels.distance.tile cimport (
+    GROUP_SIZE,
+    PANEL_ROWS,
+    PANEL_VECTORS,
+    Alone,
+    Bytes,
+    Company,
+    Log,
+    Shorts,
+    Together,
+    score_strip,
+)
+from mlfast._kernels.runtime.mlfast_pool cimport block_count, stopping
+from mlfast._kernels.runtime.simd cimport (
+    HAS_BYTE_DOT,
+    LANES,
+    below_ints,
+    load_floats,
+    load_ints,
+    mask_at_most,
+    max_floats,
+    sign_mask,
+    splat_floats,
+    splat_ints,
+    sqrt_floats,
+    to_floats,
+    vfloat,
+    vint,
+)
+
+HAS_BYTES = bool(HAS_BYTE_DOT)
+VECTOR_LANES = LANES
+
+cdef enum:
+    STRIP_BYTES = 16 << 10
+    LONGEST_STRIP = 512  # rows
+    QUERY_BYTES = 192 << 10  # a sweep's queries stay in the second cache
+    LARGEST_BLOCK = 40 * GROUP_SIZE
+
+
+# A query in the frame of the cell that it visits.
+cdef struct Visitor:
+    Candidates* best
+    int32_t half_square
+    float rounding  # its own and the cell's
+    float residual
+
+
+cdef struct Scratch:
+    double* points
+    float* columns
+    int32_t* lines  # of LANES queries, before they are dealt into groups
+    int32_t* groups
+    int32_t* thresholds
+    Visitor* visitors
+    Candidates** callers
+    float* home_distances
+    Log log
+
+
+cdef inline int32_t threshold(const Visitor* visitor, const Cell* cell) noexcept nogil:
+    """The highest score that proves a row beyond the query's limit."""
+    cdef double reach = visitor.best.limit / <double>cell.unit + visitor.rounding
+    cdef double score = visitor.half_square - (reach * reach * (1 + 1e-6) + 1) / 2 - 2
+    return <int32_t>score if score > INT32_MIN else INT32_MIN
+
+
+@cython.final
+cdef class Filter(Screen):
+    cdef Panels panels
+    cdef Py_ssize_t strip_panels
+    cdef float growth
+
+    def __init__(self, Table table, Geometry geometry, Panels panels not None):
+        Screen.__init__(self, table, geometry)
+        cdef const Code* code = &panels.code
+        self.panels, self.growth = panels, 1 + (code.width + 40) * 6e-8
+        self.strip_panels = max(
+            min(STRIP_BYTES // (4 * code.lines), LONGEST_STRIP) // PANEL_ROWS, 1
+        )
+        # The wider the rows, the more of them lie within the margin, and the more it
+        # saves to let them wait.
+        self.patience = min(code.width, table.rows.count // 8) * (1 + code.bytes) + 64
+
+    cdef Py_ssize_t fit_block(self, Py_ssize_t most) noexcept nogil:
+        cdef Py_ssize_t fitting = max(QUERY_BYTES // (4 * self.panels.code.lines), 24)
+        most = min(most, fitting, LARGEST_BLOCK)
+        return most if most < 3 else block_count(most, GROUP_SIZE) * GROUP_SIZE
+
+    cdef inline char* lay_out(
+        self, Scratch* scratch, char* free, Py_ssize_t count
+    ) noexcept nogil:
+        cdef const Code* code = &self.panels.code
+        cdef Py_ssize_t logged = self.strip_panels * PANEL_VECTORS * GROUP_SIZE + 1
+        count += GROUP_SIZE
+        scratch.points = <double*>carve(&free, 8 * LANES * code.width)
+        scratch.columns = <float*>carve(&free, 4 * LANES * (code.width + 3))
+        scratch.lines = <int32_t*>carve(&free, 4 * LANES * code.lines)
+        scratch.groups = <int32_t*>carve(&free, 4 * count * code.lines)
+        scratch.thresholds = <int32_t*>carve(&free, 4 * count)
+        scratch.visitors = <Visitor*>carve(&free, sizeof(Visitor) * count)
+        scratch.callers = <Candidates**>carve(&free, sizeof(void*) * count)
+        scratch.home_distances = <float*>carve(&free, 4 * count)
+        scratch.log.scores = <int32_t*>carve(&free, 4 * LANES * logged)
+        scratch.log.labels = <int32_t*>carve(&free, 4 * logged)
+        return free
+
+    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t count) noexcept nogil:
+        cdef Scratch scratch
+        return <Py_ssize_t>self.lay_out(&scratch, NULL, count)
+
+    cdef Py_ssize_t receive(
+        self, const Cell* cell, const Scratch* scratch, Py_ssize_t count, float* distances_out
+    ) noexcept nogil:
+        """Quantise the callers. Those that reach the cell's ball become its visitors."""
+        cdef const Code* code = &self.panels.code
+        cdef Candidates* best = scratch.callers[0]
+        cdef Placement placement = Placement(
+            &self.geometry.space, best.bench.ruler.queries, True, &cell.frame, scratch.points
+        )
+        cdef int32_t[LANES] numbers
+        cdef Quantized quantized
+        cdef Py_ssize_t block, first, lane, line, n_visitors = 0
+        cdef int32_t* words
+        cdef double clearance
+        best.bench.cost += block_count(count, LANES) * (code.width * 10 + 200)
+        for block in range(block_count(count, LANES)):
+            first = block * LANES
+            for lane in range(LANES):
+                numbers[lane] = scratch.callers[min(first + lane, count - 1)].query
+            place_floats(&placement, numbers, scratch.columns, LANES)
+            quantize(code, scratch.columns, True, scratch.lines, LANES, &quantized)
+            for lane in range(min(count - first, LANES)):
+                best = scratch.callers[first + lane]
+                if distances_out:
+                    distances_out[first + lane] = quantized.size[lane] * cell.unit
+                clearance = min(quantized.size[lane], 1e18) / self.growth
+                if (clearance - cell.radius * self.growth - 1) * cell.unit > best.limit:
+                    continue
+                scratch.visitors[n_visitors] = Visitor(
+                    best, quantized.half_square[lane],
+                    quantized.rounding[lane] + cell.rounding, quantized.residual[lane],
+                )
+                scratch.thresholds[n_visitors] = threshold(scratch.visitors + n_visitors, cell)
+                words = scratch.groups + n_visitors % GROUP_SIZE
+                words += n_visitors // GROUP_SIZE * GROUP_SIZE * code.lines
+                for line in range(code.lines):
+                    words[line * GROUP_SIZE] = scratch.lines[line * LANES + lane]
+                n_visitors += 1
+        for lane in range(n_visitors, n_visitors + GROUP_SIZE):
+            scratch.thresholds[lane] = INT32_MAX  # whatever an empty place scores
+        return n_visitors
+
+    cdef void pass_strip(
+        self,
+        const Company* company,
+        const Cell* cell,
+        const Scratch* scratch,
+        Py_ssize_t first,
+        Py_ssize_t count,
+        Py_ssize_t panel,
+        Py_ssize_t n_panels,
+    ) noexcept nogil:
+        """Offer a strip's rows to `count` visitors of one group, from `first`."""
+        cdef const Code* code = &self.panels.code
+        cdef const int32_t* lines = self.panels.lines + panel * PANEL_ROWS * code.lines
+        cdef const int32_t* group = scratch.groups + first % GROUP_SIZE
+        cdef int32_t* thresholds = scratch.thresholds + first
+        cdef Log log = scratch.log
+        cdef Py_ssize_t i, position, n_logged
+        group += first // GROUP_SIZE * GROUP_SIZE * code.lines
+        if code.bytes:
+            n_logged = score_strip(
+                <Bytes*>NULL, company, code, group, thresholds, lines, n_panels, log
+            )
+        else:
+            n_logged = score_strip(
+                <Shorts*>NULL, company, code, group, thresholds, lines, n_panels, log
+            )
+        if not n_logged:
+            return
+
+        cdef const Visitor* visitors = scratch.visitors + first
+        cdef const Visitor* visitor
+        cdef const int32_t* numbers = self.panels.numbers + panel * PANEL_ROWS
+        cdef const float* residuals = self.panels.residuals + panel * PANEL_ROWS
+        cdef Py_ssize_t capacity = visitors.best.bench.capacity
+        cdef vint scores
+        cdef vfloat square, lower, upper, unit = splat_floats(cell.unit)
+        cdef vfloat zero = splat_floats(0), one = splat_floats(1)
+        cdef unsigned passed
+        for i in range(n_logged):
+            visitor, position = visitors + (log.labels[i] & 7), (log.labels[i] >> 3) * LANES
+            scores = load_ints(log.scores + i * LANES)
+            passed = sign_mask(below_ints(splat_ints(thresholds[log.labels[i] & 7]), scores))
+            # Halving the two squared lengths leaves the squared distance unsure by 1.
+            square = to_floats(splat_ints(visitor.half_square) - scores)
+            square = square + square
+            lower = sqrt_floats(max_floats(square - one, zero)) - splat_floats(visitor.rounding)
+            upper = sqrt_floats(square + one) + splat_floats(visitor.residual)
+            offer(
+                visitor.best, max_floats(lower, zero) * unit,
+                (upper + load_floats(residuals + position)) * unit,
+                load_ints(numbers + position), passed,
+            )
+            if visitor.best.count >= capacity:
+                review(visitor.best)
+        visitors.best.bench.cost += 25 * n_logged
+        # A looser limit costs less here than in a tree, so reviews are rarer.
+        cdef Py_ssize_t delay = visitors.best.bench.k // 2 + 6
+        for i in range(count):
+            if visitors[i].best.count >= visitors[i].best.review_at + delay:
+                review(visitors[i].best)
+            thresholds[i] = threshold(visitors + i, cell)
+
+    cdef void visit(
+        self, const Cell* cell, const Scratch* scratch, Py_ssize_t count, float* distances_out
+    ) noexcept nogil:
+        cdef Py_ssize_t i, first, panel, end, size, seen = 0
+        cdef Py_ssize_t n_strips = block_count(cell.n_panels, self.strip_panels)
+        cdef Py_ssize_t shortest = block_count(2 * scratch.callers[0].bench.k + 32, PANEL_ROWS)
+        cdef double cost, unchecked = 0
+        count = self.receive(cell, scratch, count, distances_out)
+        # Strips come in scrambled order, or sorted rows would each be nearer than the
+        # last, and all pass.
+        cdef Py_ssize_t step = coprime_step(n_strips)
+        for i in range(n_strips if count else 0):
+            panel = i * step % n_strips * self.strip_panels
+            end = min(panel + self.strip_panels, cell.n_panels)
+            while panel < end:
+                # The first strip is cut up, so that limits fall early.
+                size = min(end - panel, max(2 * seen, shortest))
+                first = 0
+                while count - first > 2:
+                    self.pass_strip(
+                        <Together*>NULL, cell, scratch, first, min(count - first, GROUP_SIZE),
+                        cell.first_panel + panel, size,
+                    )
+                    first += GROUP_SIZE
+                for first in range(first, count):
+                    self.pass_strip(
+                        <Alone*>NULL, cell, scratch, first, 1, cell.first_panel + panel, size
+                    )
+                panel, seen = panel + size, seen + size
+                cost = count * size * PANEL_VECTORS * (self.panels.code.lines + 1) * 0.55
+                scratch.callers[0].bench.cost += cost
+            if scratch.callers[0].bench.cost > unchecked:
+                unchecked = scratch.callers[0].bench.cost + 1e6
+                if stopping():
+                    return
+
+    cdef void sweep(
+        self, Candidates* queries, Py_ssize_t count, char* memory
+    ) noexcept nogil:
+        cdef Scratch scratch
+        cdef const Cell* cells = self.panels.cells
+        cdef Py_ssize_t i, cell, n_callers, first = 0, n_cells = self.panels.n_cells
+        cdef double error = 0, scale = self.panels.scale, clearance
+        self.lay_out(&scratch, memory, count)
+        for i in range(count):
+            if self.geometry.space.weights:
+                error = scale * embed(
+                    &self.geometry.space, queries.bench.ruler.queries, queries[i].query, True,
+                    scratch.points,
+                )
+            set_gauge(queries + i, Gauge(scale, 1 + 1e-6, error, False))
+            scratch.callers[i - first] = queries + i
+            if i + 1 == count or queries[i + 1].home != queries[i].home:
+                self.visit(
+                    cells + queries[i].home, &scratch, i + 1 - first,
+                    scratch.home_distances + first,
+                )
+                first = i + 1
+        for cell in range(n_cells if n_cells > 1 else 0):
+            n_callers = 0
+            for i in range(count):
+                clearance = self.panels.gaps[cell * n_cells + queries[i].home] - self.growth * (
+                    scratch.home_distances[i] + cells[queries[i].home].unit
+                    + (cells[cell].radius + 1) * cells[cell].unit
+                )
+                scratch.callers[n_callers] = queries + i
+                n_callers += (clearance <= queries[i].limit) & (queries[i].home != cell)
+            queries.bench.cost += 4 * count
+            if n_callers:
+                self.visit(cells + cell, &scratch, n_callers, NULL)
+
+
+cdef Py_ssize_t coprime_step(Py_ssize_t count) noexcept nogil:
+    """A step near count / phi that visits every position modulo `count`."""
+    cdef Py_ssize_t a, b, step = <Py_ssize_t>(0.618 * count)
+    while True:
+        step += 1
+        a, b = step, count
+        while b:
+            a, b = b, a % b
+        if a == 1:
+            return step
