@@ -21,16 +21,17 @@ def markdown_table(standings: Sequence[Standing]) -> str:
 def progress_line(standing: Standing) -> str:
     peer, sklearn = standing.peer, standing.sklearn
     troubles = [
-        f"{label(timing)} {timing.status}"
+        f"{timing.library} {timing.status}"
         for timing in standing.timings
-        if timing.status == Status.FAILED or timing in standing.excluded
+        if timing.status in (Status.FAILED, Status.NOT_INSTALLED)
+        or timing in standing.excluded
     ]
     return (
         f"{standing.workload.name:<48} {duration(standing.ours):>9}"
         f"  {peer.library if peer else NOTHING:>20}"
         f" {duration(peer):>9} {_ratio(standing, peer):>6}"
         f"  sklearn {duration(sklearn):>9} {_ratio(standing, sklearn):>6}"
-        f"  {_verdict(standing)}  {', '.join(troubles)}"
+        f"  {_verdict(standing)}  {', '.join(dict.fromkeys(troubles))}"
     ).rstrip()
 
 

@@ -47,13 +47,13 @@ def faiss_flat(faiss: Any, job: Search, data: Data) -> Query:
     return _nearest(job, data, lambda queries, k: faiss.knn(queries, X, k, metric)[1])
 
 
-def scipy_tree(spatial: Any, job: Search, data: Data) -> Query:
-    # Midpoint splits build faster than medians. Tight boxes pay only over many queries.
+def scipy_tree(spatial: Any, job: Search, data: Data, tight_boxes: bool) -> Query:
+    # Midpoint splits build faster than medians.
     tree = spatial.KDTree(
         _points(job, data["X"]),
         leafsize=32,
         balanced_tree=False,
-        compact_nodes=not job.is_mostly_fit,
+        compact_nodes=tight_boxes,
     )
     settings = {
         "p": 1 if job.metric == "manhattan" else 2,

@@ -94,6 +94,12 @@ def leaf_sizes(
     ]
 
 
+def scipy(*rules: Rule, tight_boxes: bool) -> Entrant[Search]:
+    build = partial(adapters.scipy_tree, tight_boxes=tight_boxes)
+    setting = "KDTree" + ", tight boxes" * tight_boxes
+    return entrant("scipy", "scipy.spatial", build, setting, *rules)
+
+
 def sklearn(
     algorithm: str, *rules: Rule, n_jobs: int = -1, blas_threads: int | None = None
 ) -> Entrant[Search]:
@@ -141,7 +147,8 @@ ENTRANTS = [
     *leaf_sizes(
         "pykdtree", "pykdtree.kdtree", adapters.pykdtree_tree, 16, pykdtree_enters
     ),
-    entrant("scipy", "scipy.spatial", adapters.scipy_tree, "KDTree", tree_may_win),
+    scipy(tree_may_win, tight_boxes=False),
+    scipy(tree_may_win, lambda job: not job.is_mostly_fit, tight_boxes=True),
     intelex("kd_tree", tree_may_win, lambda job: job.metric == "euclidean"),
     # Starting joblib's threads costs far more than one query.
     sklearn("kd_tree", kd_tree_enters, is_one_row, n_jobs=1),
