@@ -1,0 +1,1 @@
+"""All knowledge of scikit-learn's versions, private names and private layouts."""
