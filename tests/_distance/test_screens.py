@@ -5,14 +5,13 @@ import pytest
 from scipy import sparse
 
 from mlfast._distance import Metric
-from mlfast._distance.screens import CellRoute, Route, TreeRoute
+from mlfast._distance.routes import CellRoute, Route, TreeRoute
 from mlfast._kernels.distance.filter import Filter
 from mlfast._kernels.distance.inverted import InvertedIndex
 from mlfast._kernels.distance.kdtree import KdTree
 from mlfast._kernels.distance.panels import Panels
 from mlfast._kernels.distance.screen import Screen
 from mlfast._kernels.distance.table import Table
-from mlfast._kernels.neighbors.search import Search
 from tests._distance import brute_force
 from tests._distance.brute_force import assert_identical
 from tests._distance.datasets import DATASETS, clustered, isotropic, mostly_zero
@@ -34,8 +33,8 @@ def routes(rows, geometry):
 
 
 def search(route, queries):
-    table = Table(queries)
-    return Search(route.screen, table, THREADS, *route.arrange(table, THREADS))
+
+    return route.search(Table(queries), THREADS)
 
 
 def measured(queries, rows, geometry):

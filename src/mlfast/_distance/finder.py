@@ -1,101 +1,128 @@
-"""Sends searches through the cheapest screen, found by trying them on real queries.
+"""Sends searches down the cheapest route, found by trying routes on real queries.
 
 No rule on the shape of the data picks well: pruning depends on how the rows cluster,
 and a wrong pick can cost a hundredfold. So a few queries of a batch go first, the
-kernels count their work, and a rival screen is built and tried whenever it could win
-and its building is a small part of the job.
+kernels count their work, and a rival is built and tried whenever it could win and its
+building is a small part of the job.
 """
 
+import functools
+import math
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlfast._distance.screens import Option, Route, dense_options, sparse_options
+from mlfast._distance.options import Option, dense_options, sparse_options
+from mlfast._distance.routes import Route
 from mlfast._kernels.distance.metric import Geometry
 from mlfast._kernels.distance.table import Table
 from mlfast._kernels.neighbors.search import Search
 
-# A rival must promise to cost at most this share of the present screen...
+# A rival must promise to cost at most this share of the present route...
 WORTH_TRYING = 0.8
 # ...and to be built in this share of the time of all queries so far.
-BUILD_SHARE = 0.2
+BUILD_SHARE = 0.3
 FEWEST_PROBED = 200
 PROBES = 12
+
+# Runs a search like the real one, on the queries at these positions.
+Probe = Callable[[Search, Any], object]
+
+
+class Cost(NamedTuple):
+    total: float
+    wasted: float  # on measuring rows that were not wanted
 
 
 class Finder:
     """Searches rows of one format; the queries have that format too."""
 
-    def __init__(self, rows: Any, geometry: Geometry, threads: int) -> None:
+    def __init__(self, rows: Any, geometry: Geometry, threads: int, k: int) -> None:
         self.rows, self.table = rows, Table(rows)
         if isinstance(rows, np.ndarray):
-            self._options = dense_options(rows, self.table, geometry)
+            self._options = dense_options(rows, self.table, geometry, k)
         else:
             self._options = sparse_options(self.table, geometry, rows.nnz)
-        self._chosen = self._options[0], self._options[0].build(threads)
-        # Screening and measuring cost of each option tried, by the kind of search.
-        self._costs: dict[Hashable, dict[Option, tuple[float, float]]] = {}
+        route = self._options[0].build(threads)
+        assert route is not None
+        self._chosen = self._options[0], route
+        self._costs: dict[Hashable, dict[Option, Cost]] = {}
         self._served = 0
 
     def search(
-        self,
-        queries: Any,
-        threads: int,
-        skip_self: bool,
-        kind: Hashable,
-        probe: Callable[[Search, Any], object],
+        self, queries: Any, threads: int, skip_self: bool, kind: Hashable, probe: Probe
     ) -> Search:
-        """Prepare a search. `probe` runs one like it on the queries at some positions."""
+        """Prepare a search. Searches of one `kind` share what is known of the costs."""
         count = queries.shape[0]
         before, self._served = self._served, self._served + count
         # A stream of small batches is looked at each time that it has doubled.
         doubled = (before >> 3).bit_length() < (self._served >> 3).bit_length()
         if len(self._options) > 1 and (count >= FEWEST_PROBED or doubled):
-            self._choose(queries, threads, kind, probe)
-        route = self._chosen[1]
+            self._choose(queries, threads, self._costs.setdefault(kind, {}), probe)
         table = self.table if queries is self.rows else Table(queries)
-        order, homes = route.arrange(table, threads)
-        return Search(route.screen, table, threads, order, homes, skip_self)
+        return self._chosen[1].search(table, threads, skip_self)
 
     def _choose(
-        self,
-        queries: Any,
-        threads: int,
-        kind: Hashable,
-        probe: Callable[[Search, Any], object],
+        self, queries: Any, threads: int, costs: dict[Option, Cost], probe: Probe
     ) -> None:
         count = queries.shape[0]
         n_probes = min(count, PROBES * min(count // 4000 + 1, 8))
-        positions = (np.arange(n_probes) * 2 + 1) * count // (2 * n_probes)
+        positions = np.arange(n_probes) * (count // n_probes)
         sample = Table(queries[positions])
-        costs = self._costs.setdefault(kind, {})
 
         def cost_of(option: Option, route: Route) -> float:
-            search = Search(route.screen, sample, threads, *route.arrange(sample, threads))
+            search = route.search(sample, threads)
             probe(search, positions)
-            costs[option] = search.cost
-            return sum(search.cost)
+            total, wasted = search.cost
+            costs[option] = Cost(total * route.slowdown(count), wasted)
+            return costs[option].total
+
+        @functools.cache
+        def visited_share() -> float:
+            return _visited_share(chosen[1], sample, threads)
 
         chosen = self._chosen
         least = cost_of(*chosen)
         for option in self._options:
             if (
                 option is not chosen[0]
-                and _promise(option, costs) < WORTH_TRYING * least
                 and option.build_cost < BUILD_SHARE * least * self._served
+                and _promise(option, costs, visited_share) < WORTH_TRYING * least
             ):
                 route = option.build(threads)
-                if (cost := cost_of(option, route)) < least:
+                if route is None:
+                    costs[option] = Cost(math.inf, 0)
+                elif (cost := cost_of(option, route)) < least:
                     chosen, least = (option, route), cost
         self._chosen = chosen
 
 
-def _promise(option: Option, costs: dict[Option, tuple[float, float]]) -> float:
+def _promise(
+    option: Option, costs: dict[Option, Cost], visited_share: Callable[[], float]
+) -> float:
     """The least that a query may cost by this option, from what is known so far."""
     if option in costs:
-        return sum(costs[option])
+        return costs[option].total
     if option.coarser in costs:
-        screening, measuring = costs[option.coarser]
-        return option.floor + measuring / 8 if option.floor else 2 * screening + measuring / 8
-    return option.floor
+        total, wasted = costs[option.coarser]
+        added = (total if option.prunes else option.full_cost) / 2
+        # Each row that is measured in vain was also screened and kept in vain.
+        return total + added - (4 if option.prunes else 1.5) * wasted
+    return option.full_cost * (visited_share() if option.prunes else 1)
+
+
+def _visited_share(route: Route, queries: Table, threads: int) -> float:
+    """The least share of the rows that a tree may score, by their intrinsic dimension.
+
+    In D dimensions, the ratio of a neighbour's distance to a later one's has a mean
+    logarithm of -1 / D. A tree then visits more than 2**D leaves.
+    """
+    distances = route.search(queries, threads).nearest(17, check=False)[0][:, 1:]
+    with np.errstate(all="ignore"):
+        logarithms = np.log(distances[:, -1:] / distances[:, :-1])
+    logarithms = logarithms[np.isfinite(logarithms)]
+    if route.screen.geometry.name in ("sqeuclidean", "cosine"):
+        logarithms /= 2
+    dimension = len(logarithms) / max(float(logarithms.sum()), 1e-9)
+    return min(float(32 * 2 ** min(dimension, 32)) / len(route.screen.table), 1)

@@ -40,7 +40,8 @@ class Index:
     refers to the rows, which must not change.
     """
 
-    def __init__(self, rows: Any, metric: Metric, threads: int) -> None:
+    def __init__(self, rows: Any, metric: Metric, threads: int, k: int = 5) -> None:
+        """`k` is how many neighbours searches will probably ask for."""
         metric.check(rows)
         count, width = rows.shape
         self._metric, self._geometry = metric, metric.geometry(width)
@@ -56,9 +57,9 @@ class Index:
         if _repeats_often(Table(rows), threads):
             self._groups, firsts = group_rows(Table(rows), count, threads)
             self._members = list_members(self._groups, len(firsts))
-            self._distinct = Finder(rows[firsts], self._geometry, threads)
+            self._distinct = Finder(rows[firsts], self._geometry, threads, k)
         else:
-            self._all = Finder(rows, self._geometry, threads)
+            self._all = Finder(rows, self._geometry, threads, k)
 
     def nearest(self, queries: Any, k: int, threads: int) -> Nearest:
         """Return each query's k nearest rows' distances and indices, nearest first."""
@@ -152,7 +153,7 @@ class Index:
         if self._is_precomputed:
             return self._precomputed_search(queries, threads, skip_self)
         if self._all is None:  # every duplicate is in the answer, so none can be spared
-            self._all = Finder(self._rows, self._geometry, threads)
+            self._all = Finder(self._rows, self._geometry, threads, 1)
         return self._all.search(
             queries,
             threads,

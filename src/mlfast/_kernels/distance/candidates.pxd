@@ -1,6 +1,7 @@
-from libc.math cimport sqrt
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
+from mlfast._kernels.distance.metric cimport Space
 from mlfast._kernels.distance.reference cimport Ruler
 from mlfast._kernels.runtime.simd cimport (
     LANES, compress_floats, compress_ints, count_bits, vfloat, vint
@@ -21,6 +22,10 @@ cdef struct Gauge:
     bint squared
 
 
+cdef struct Widening:
+    double factor, offset
+
+
 # What the queries on one thread share.
 cdef struct Bench:
     Ruler ruler
@@ -31,9 +36,9 @@ cdef struct Bench:
     Py_ssize_t spare_size
     Py_ssize_t allowance  # how many more rows a radius search may find
     bint out_of_memory
-    # Work so far, in rough CPU cycles: all of it, and the part spent measuring.
-    double cost
-    double measuring
+    bint may_guess
+    double cost  # of all work so far, in rough CPU cycles
+    Py_ssize_t n_wasted  # rows that were measured and not wanted
 
 
 # One query's search.
@@ -42,6 +47,7 @@ cdef struct Candidates:
     Py_ssize_t query
     Py_ssize_t home  # the screen's own hint of where to start
     Gauge gauge
+    float guess  # the lowest limit that was guessed, and has yet to be borne out
     float limit  # no row with a higher lower score is wanted
     # Pending rows: offered by the screen, and not yet measured.
     Py_ssize_t count
@@ -64,17 +70,34 @@ cdef inline Py_ssize_t pending_size(Py_ssize_t capacity) noexcept nogil:
 # For searches.
 cdef bint resize(void* pointer, Py_ssize_t count, Bench* bench) noexcept nogil
 cdef void begin(Candidates* self, Py_ssize_t query, double radius) noexcept nogil
-cdef void finish(Candidates* self, bint by_distance) noexcept nogil
+cdef bint finish(Candidates* self, bint by_distance) noexcept nogil
 
 # For screens that score rows: `set_gauge` once, then `offer`, and `review` whenever
-# `count` reaches `review_at` (at the latest, `bench.capacity`).
-cdef void set_gauge(Candidates* self, Gauge gauge) noexcept nogil
-cdef void review(Candidates* self) noexcept nogil
+# `count` reaches `review_at` (at the latest, `bench.capacity`). The limit falls to the
+# `rank`-th row so far. That is k, or less as a guess where `bench.may_guess`.
+cdef void limit_to_cutoff(Candidates* self) noexcept nogil
+cdef void review(Candidates* self, Py_ssize_t rank) noexcept nogil
 
 # For screens that do not. `distances` may be NULL, to have them measured.
 cdef void admit(
     Candidates* self, const int32_t* numbers, const double* distances, Py_ssize_t count
 ) noexcept nogil
+
+
+cdef inline void set_gauge(Candidates* self, Gauge gauge) noexcept nogil:
+    self.gauge = gauge
+    if self.cutoff < INFINITY:
+        limit_to_cutoff(self)
+
+
+cdef inline Widening widening(const Candidates* self) noexcept nogil:
+    """With k rows at r(upper) <= U, none is wanted at r(lower) > factor * U + offset."""
+    cdef const Space* space = self.bench.ruler.space
+    cdef double growth = self.gauge.growth * (1 + 1e-6), error = self.gauge.error
+    return Widening(
+        growth * growth * space.stretch,
+        growth * (error * (space.stretch + 1) + space.slack * self.gauge.scale),
+    )
 
 
 cdef inline void offer(

@@ -4,15 +4,18 @@ Offered rows wait unmeasured. Once k of them have an upper score of at most U, n
 whose lower score exceeds U (widened by the gauge) can be among the k nearest, and
 `limit` falls to there. Only what is left at the end is measured by the reference
 distance, unless so many rows are close that the pending list fills up first.
+
+A screen that offers rows in random order can guess ahead where the k-th will end up.
+The k-th distance then either proves the guess harmless, or the search is run again.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport realloc
 
-from mlfast._kernels.distance.metric cimport Space, norm_within
+from mlfast._kernels.distance.metric cimport norm_within
 from mlfast._kernels.distance.reference cimport measure
-from mlfast._kernels.distance.sorting cimport cover, sort_pairs
+from mlfast._kernels.distance.sorting cimport cover, insert_pairs, sort_pairs
 from mlfast._kernels.runtime.mlfast_pool cimport block_count
 from mlfast._kernels.runtime.simd cimport (
     first_lanes, load_floats, load_ints, mask_at_most, splat_floats
@@ -27,31 +30,23 @@ cdef enum:
 cdef void begin(Candidates* self, Py_ssize_t query, double radius) noexcept nogil:
     self.query, self.count, self.n_found = query, 0, 0
     self.cutoff, self.cutoff_number = radius, INT64_MAX
-    self.limit, self.gauge.scale = INFINITY, 0
-    self.review_at = self.bench.k or self.bench.capacity
+    self.limit, self.guess, self.gauge.scale = INFINITY, INFINITY, 0
+    self.review_at = min(self.bench.k, 24) or self.bench.capacity
 
 
-cdef inline void limit_to(Candidates* self, double reach) noexcept nogil:
-    """Want no row whose point is beyond `reach`, in the gauge's scale."""
-    reach = reach * self.gauge.growth + self.gauge.error
-    if self.gauge.squared:
-        reach *= reach
-    # Rounded up. A NaN, from infinite reach at no scale, leaves the limit alone.
-    cdef float limit = <float>(reach * (1 + 1e-6) + 1e-36)
-    if limit < self.limit:
-        self.limit = limit
+cdef inline float score_at(const Candidates* self, double reach) noexcept nogil:
+    """Rounded up. Infinite reach at no scale gives NaN, which lowers no limit."""
+    return (reach * reach if self.gauge.squared else reach) * (1 + 1e-6) + 1e-36
 
 
-cdef inline void limit_to_cutoff(Candidates* self) noexcept nogil:
-    if self.cutoff < INFINITY and self.gauge.scale:
-        limit_to(
-            self, norm_within(self.bench.ruler.space, self.cutoff) * self.gauge.scale
-        )
+cdef inline float cutoff_score(const Candidates* self) noexcept nogil:
+    cdef double reach = norm_within(self.bench.ruler.space, self.cutoff) * self.gauge.scale
+    return score_at(self, reach * self.gauge.growth + self.gauge.error)
 
 
-cdef void set_gauge(Candidates* self, Gauge gauge) noexcept nogil:
-    self.gauge = gauge
-    limit_to_cutoff(self)
+cdef void limit_to_cutoff(Candidates* self) noexcept nogil:
+    if self.gauge.scale and cutoff_score(self) < self.limit:
+        self.limit = cutoff_score(self)
 
 
 cdef bint resize(void* pointer, Py_ssize_t count, Bench* bench) noexcept nogil:
@@ -67,6 +62,13 @@ cdef bint resize(void* pointer, Py_ssize_t count, Bench* bench) noexcept nogil:
 cdef inline void sort_found(Candidates* self, bint by_distance) noexcept nogil:
     cdef Bench* bench = self.bench
     cdef int64_t* bits = <int64_t*>self.distances
+    cdef Py_ssize_t i, n_falls = 0
+    for i in range(1, self.n_found if by_distance else 0):
+        n_falls += bits[i] - (self.found[i] < self.found[i - 1]) < bits[i - 1]
+    if by_distance and n_falls <= 2 and self.n_found <= 256:  # as a packet leaves them
+        if n_falls:
+            insert_pairs(bits, self.found, self.n_found)
+        return
     if bench.spare_size < 2 * self.n_found:
         if not resize(&bench.spare, 4 * self.n_found, bench):
             return
@@ -106,7 +108,7 @@ cdef void admit(
         distances = kept + n_found
         measure(&bench.ruler, self.query, numbers, count, kept + n_found)
         bench.cost += count * bench.ruler.cost
-        bench.measuring += count * bench.ruler.cost
+        bench.n_wasted += count
     for i in range(count):
         distance = distances[i]
         kept[n_found], found[n_found] = distance, numbers[i]
@@ -149,17 +151,21 @@ cdef inline Py_ssize_t sift(Candidates* self, float promising) noexcept nogil:
     return n_chosen
 
 
-cdef void tighten(Candidates* self) noexcept nogil:
+cdef void tighten(Candidates* self, Py_ssize_t rank) noexcept nogil:
     """Lower the limit by the pending rows' upper scores."""
-    cdef const Space* space = self.bench.ruler.space
+    cdef Widening widened = widening(self)
     cdef double reach
-    if self.count > self.bench.k or (self.count == self.bench.k and not self.n_found):
-        reach = cover(self.upper, self.count, self.bench.k)
+    cdef float limit
+    if self.count >= rank:
+        reach = cover(self.upper, self.count, rank)
         if self.gauge.squared:
             reach = sqrt(reach)
-        reach = reach * self.gauge.growth + self.gauge.error
-        if reach < 1e28:  # beyond, a clamped coordinate may have made it look near
-            limit_to(self, reach * space.stretch + space.slack * self.gauge.scale)
+        limit = score_at(self, reach * widened.factor + widened.offset)
+        # From 1e28 on, a clamped coordinate may have made a row look near.
+        if reach < 1e28 and limit < self.limit:
+            self.limit = limit
+            if rank < self.bench.k:
+                self.guess = limit
     sift(self, -1)
 
 
@@ -172,31 +178,42 @@ cdef void confirm(Candidates* self) noexcept nogil:
 
 
 cdef inline void measure_pending(Candidates* self) noexcept nogil:
-    admit(self, self.numbers, NULL, self.count)
-    self.count = 0
+    if self.count:
+        admit(self, self.numbers, NULL, self.count)
+        self.count = 0
 
 
-cdef void review(Candidates* self) noexcept nogil:
+cdef void review(Candidates* self, Py_ssize_t rank) noexcept nogil:
     cdef Py_ssize_t k = self.bench.k, capacity = self.bench.capacity
     if not k:
         measure_pending(self)
         return
-    tighten(self)
+    tighten(self, rank)
     cdef Py_ssize_t crowded = (capacity + k) // 2
     if self.count > crowded:
         confirm(self)
         if self.count > crowded - (crowded - k) // 4:
             measure_pending(self)
             keep_nearest(self)
-    self.review_at = min(self.count + max(self.count, k) // 2 + 1, capacity)
+    self.review_at = min(self.count + max(self.count, rank) // 2 + 1, capacity)
 
 
-cdef void finish(Candidates* self, bint by_distance) noexcept nogil:
-    """Leave the query's answer, sorted, at the start of `distances` and `found`."""
+cdef bint finish(Candidates* self, bint by_distance) noexcept nogil:
+    """Leave the query's answer, sorted, at the start of `distances` and `found`.
+
+    Returns False if a guess may have cost it a row.
+    """
     cdef Bench* bench = self.bench
-    if bench.k and self.count > bench.k + bench.k // 8 + 2:
-        tighten(self)
-        if bench.ruler.cost > DEAR_DISTANCE and self.count > bench.k + bench.k // 4 + 2:
+    cdef Py_ssize_t k = bench.k
+    if k and self.count > k + k // 8 + 2:
+        tighten(self, k)
+        if bench.ruler.cost > DEAR_DISTANCE and self.count > k + k // 4 + 2:
             confirm(self)
     measure_pending(self)
     sort_found(self, by_distance)
+    bench.n_wasted -= k or self.n_found
+    if self.guess == INFINITY:
+        return True
+    if self.n_found >= k:
+        self.cutoff = self.distances[k - 1]
+    return self.n_found >= k and cutoff_score(self) <= self.guess

@@ -1,16 +1,17 @@
 """Screens all rows by exact integer dot products of their quantised points.
 
-quantize.pyx has the bounds, and tile.pxd the inner loop. Here, strips of rows that fit
-the first cache pass before one group of queries after another. Where the rows are in
+quantize.pyx has the bounds, and tile.pxd the inner loop. Here, strips of rows stay in
+the cache and pass before one group of queries after another. Where the rows are in
 several cells, a query takes its home cell first, and then only the cells whose balls
 its limit still reaches.
 """
 
 cimport cython
+from libc.math cimport sqrt
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t
 
 from mlfast._kernels.distance.candidates cimport (
-    Candidates, Gauge, offer, review, set_gauge
+    Bench, Candidates, Gauge, offer, review, set_gauge
 )
 from mlfast._kernels.distance.frame cimport Placement, place_floats
 from mlfast._kernels.distance.metric cimport Geometry, embed
@@ -52,9 +53,10 @@ HAS_BYTES = bool(HAS_BYTE_DOT)
 VECTOR_LANES = LANES
 
 cdef enum:
-    STRIP_BYTES = 16 << 10
+    # A strip and a sweep's queries share the second cache.
+    STRIP_BYTES = 96 << 10
     LONGEST_STRIP = 512  # rows
-    QUERY_BYTES = 192 << 10  # a sweep's queries stay in the second cache
+    QUERY_BYTES = 192 << 10
     LARGEST_BLOCK = 40 * GROUP_SIZE
 
 
@@ -85,6 +87,11 @@ cdef inline int32_t threshold(const Visitor* visitor, const Cell* cell) noexcept
     return <int32_t>score if score > INT32_MIN else INT32_MIN
 
 
+cdef inline Py_ssize_t likely_rank(Py_ssize_t k, double share) noexcept nogil:
+    """More of the k nearest than a random `share` of the rows holds, but once in 1,000."""
+    return min(<Py_ssize_t>(k * share + 3.1 * sqrt(k * share * (1 - share)) + 2.8), k)
+
+
 @cython.final
 cdef class Filter(Screen):
     cdef Panels panels
@@ -95,14 +102,15 @@ cdef class Filter(Screen):
         Screen.__init__(self, table, geometry)
         cdef const Code* code = &panels.code
         self.panels, self.growth = panels, 1 + (code.width + 40) * 6e-8
-        self.strip_panels = max(
-            min(STRIP_BYTES // (4 * code.lines), LONGEST_STRIP) // PANEL_ROWS, 1
-        )
+        cdef Py_ssize_t strip = min(STRIP_BYTES // (4 * code.lines), LONGEST_STRIP)
+        self.strip_panels = max(strip // PANEL_ROWS, 1)
         # The wider the rows, the more of them lie within the margin, and the more it
         # saves to let them wait.
         self.patience = min(code.width, table.rows.count // 8) * (1 + code.bytes) + 64
 
-    cdef Py_ssize_t fit_block(self, Py_ssize_t most) noexcept nogil:
+    cdef Py_ssize_t fit_block(
+        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+    ) noexcept nogil:
         cdef Py_ssize_t fitting = max(QUERY_BYTES // (4 * self.panels.code.lines), 24)
         most = min(most, fitting, LARGEST_BLOCK)
         return most if most < 3 else block_count(most, GROUP_SIZE) * GROUP_SIZE
@@ -180,6 +188,7 @@ cdef class Filter(Screen):
         Py_ssize_t count,
         Py_ssize_t panel,
         Py_ssize_t n_panels,
+        Py_ssize_t rank,
     ) noexcept nogil:
         """Offer a strip's rows to `count` visitors of one group, from `first`."""
         cdef const Code* code = &self.panels.code
@@ -224,48 +233,43 @@ cdef class Filter(Screen):
                 load_ints(numbers + position), passed,
             )
             if visitor.best.count >= capacity:
-                review(visitor.best)
+                review(visitor.best, rank)
         visitors.best.bench.cost += 25 * n_logged
         # A looser limit costs less here than in a tree, so reviews are rarer.
-        cdef Py_ssize_t delay = visitors.best.bench.k // 2 + 6
         for i in range(count):
-            if visitors[i].best.count >= visitors[i].best.review_at + delay:
-                review(visitors[i].best)
+            if visitors[i].best.count >= 3 * visitors[i].best.review_at // 2 + 6:
+                review(visitors[i].best, rank)
             thresholds[i] = threshold(visitors + i, cell)
 
     cdef void visit(
         self, const Cell* cell, const Scratch* scratch, Py_ssize_t count, float* distances_out
     ) noexcept nogil:
-        cdef Py_ssize_t i, first, panel, end, size, seen = 0
-        cdef Py_ssize_t n_strips = block_count(cell.n_panels, self.strip_panels)
-        cdef Py_ssize_t shortest = block_count(2 * scratch.callers[0].bench.k + 32, PANEL_ROWS)
-        cdef double cost, unchecked = 0
+        cdef Bench* bench = scratch.callers[0].bench
+        cdef Py_ssize_t first, panel, size, rank = bench.k, seen = 0
+        cdef double panel_cost = PANEL_VECTORS * (self.panels.code.lines + 1) * 0.62
+        cdef double check_at = bench.cost + 1e6
+        # A guess pays where the rows that pass cost about as much as the tiles.
+        cdef bint guessing = bench.may_guess and distances_out != NULL and (
+            4 * rank < cell.n_panels * PANEL_ROWS and cell.n_panels * panel_cost < 8000 * rank
+        )
         count = self.receive(cell, scratch, count, distances_out)
-        # Strips come in scrambled order, or sorted rows would each be nearer than the
-        # last, and all pass.
-        cdef Py_ssize_t step = coprime_step(n_strips)
-        for i in range(n_strips if count else 0):
-            panel = i * step % n_strips * self.strip_panels
-            end = min(panel + self.strip_panels, cell.n_panels)
-            while panel < end:
-                # The first strip is cut up, so that limits fall early.
-                size = min(end - panel, max(2 * seen, shortest))
-                first = 0
-                while count - first > 2:
-                    self.pass_strip(
-                        <Together*>NULL, cell, scratch, first, min(count - first, GROUP_SIZE),
-                        cell.first_panel + panel, size,
-                    )
-                    first += GROUP_SIZE
-                for first in range(first, count):
-                    self.pass_strip(
-                        <Alone*>NULL, cell, scratch, first, 1, cell.first_panel + panel, size
-                    )
-                panel, seen = panel + size, seen + size
-                cost = count * size * PANEL_VECTORS * (self.panels.code.lines + 1) * 0.55
-                scratch.callers[0].bench.cost += cost
-            if scratch.callers[0].bench.cost > unchecked:
-                unchecked = scratch.callers[0].bench.cost + 1e6
+        while count and seen < cell.n_panels:
+            # Strips start short, so that limits fall early.
+            size = min(max(2 * seen, 48 // PANEL_ROWS, 1), self.strip_panels, cell.n_panels - seen)
+            panel, seen, first = cell.first_panel + seen, seen + size, 0
+            if guessing:
+                rank = likely_rank(bench.k, seen / <double>cell.n_panels)
+            while count - first > 2:
+                self.pass_strip(
+                    <Together*>NULL, cell, scratch, first, min(count - first, GROUP_SIZE),
+                    panel, size, rank,
+                )
+                first += GROUP_SIZE
+            for first in range(first, count):
+                self.pass_strip(<Alone*>NULL, cell, scratch, first, 1, panel, size, rank)
+            bench.cost += count * size * panel_cost
+            if bench.cost > check_at:
+                check_at = bench.cost + 1e6
                 if stopping():
                     return
 
@@ -303,15 +307,3 @@ cdef class Filter(Screen):
             queries.bench.cost += 4 * count
             if n_callers:
                 self.visit(cells + cell, &scratch, n_callers, NULL)
-
-
-cdef Py_ssize_t coprime_step(Py_ssize_t count) noexcept nogil:
-    """A step near count / phi that visits every position modulo `count`."""
-    cdef Py_ssize_t a, b, step = <Py_ssize_t>(0.618 * count)
-    while True:
-        step += 1
-        a, b = step, count
-        while b:
-            a, b = b, a % b
-        if a == 1:
-            return step

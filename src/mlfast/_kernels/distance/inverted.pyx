@@ -120,7 +120,9 @@ cdef class InvertedIndex(Screen):
             size += fabs(out[j]) if self.geometry.space.kind == MANHATTAN else out[j] * out[j]
         return size
 
-    cdef Py_ssize_t fit_block(self, Py_ssize_t most) noexcept nogil:
+    cdef Py_ssize_t fit_block(
+        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+    ) noexcept nogil:
         return 1
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t count) noexcept nogil:
@@ -192,4 +194,4 @@ cdef class InvertedIndex(Screen):
                 lane_numbers() + splat_ints(i), mask,
             )
             if best.count >= min(2 * best.review_at, best.bench.capacity):
-                review(best)
+                review(best, best.bench.k)

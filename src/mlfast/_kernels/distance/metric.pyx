@@ -7,7 +7,7 @@ vector, under the Euclidean norm.
 
 import numpy as np
 
-from libc.math cimport INFINITY, cos, fabs
+from libc.math cimport INFINITY, asin, cos, fabs
 
 from mlfast._kernels.distance.folds cimport Product, Terms, fold
 from mlfast._kernels.distance.table cimport as_doubles
@@ -69,6 +69,14 @@ cdef class Geometry:
     @property
     def width(self):
         return self.space.width
+
+    def distance_at(self, double chord):
+        """The distance between two rows whose points are about `chord` apart."""
+        if self.space.kind == HAVERSINE:
+            return 2 * asin(min(chord / 2, 1))
+        if self.space.kind == COSINE:
+            return chord * chord / 2
+        return chord * chord if self.space.kind == SQEUCLIDEAN else chord
 
 
 cdef bint normalize(

@@ -8,6 +8,7 @@ from mlfast._kernels.distance.quantize cimport Code
 cdef struct Cell:
     Frame frame
     Py_ssize_t first_panel, n_panels
+    Py_ssize_t step  # position i holds its row i * step, modulo its size
     float unit  # in the scale common to all cells
     float rounding  # the largest of its rows'
     float radius

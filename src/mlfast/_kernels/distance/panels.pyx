@@ -1,4 +1,8 @@
-"""Quantises a table for the filter, in cells that each have a frame of their own."""
+"""Quantises a table for the filter, in cells that each have a frame of their own.
+
+A cell's rows are scrambled, so that any first part is a fair sample of them. In sorted
+data each row would be nearer than the last, and all would pass.
+"""
 
 import numpy as np
 
@@ -9,10 +13,12 @@ from mlfast._kernels.distance.folds cimport Square, fold
 from mlfast._kernels.distance.frame cimport Placement, centre_sample, place_floats
 from mlfast._kernels.distance.metric cimport Geometry, Space
 from mlfast._kernels.distance.quantize cimport Quantized, fit_scale, make_code, quantize
-from mlfast._kernels.distance.table cimport Rows, Table, address_of
+from mlfast._kernels.distance.table cimport (
+    Rows, Table, address_of, row_values, value_bytes
+)
 from mlfast._kernels.distance.tile cimport PANEL_ROWS, PANEL_VECTORS
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run
-from mlfast._kernels.runtime.simd cimport LANES
+from mlfast._kernels.runtime.simd cimport LANES, prefetch
 
 MAX_WIDTH = 65536
 
@@ -38,6 +44,18 @@ cdef struct Build:
     float* extremes  # each panel's largest rounding error and size
 
 
+cdef Py_ssize_t coprime_step(Py_ssize_t count) noexcept nogil:
+    """A step near count / phi that visits every position modulo `count`."""
+    cdef Py_ssize_t a, b, step = <Py_ssize_t>(0.618 * count)
+    while True:
+        step += 1
+        a, b = step, count
+        while b:
+            a, b = b, a % b
+        if a == 1:
+            return step % count
+
+
 cdef int fit_frame(void* context, Py_ssize_t number, int worker) noexcept nogil:
     cdef Build* build = <Build*>context
     cdef Frame* frame = &build.cells[number].frame
@@ -50,23 +68,31 @@ cdef int fit_frame(void* context, Py_ssize_t number, int worker) noexcept nogil:
         frame.centre, sample, sizes,
     )
     frame.scale = fit_scale(&build.code, sample, sizes, draws)
+    build.cells[number].step = coprime_step(size)
     return 0
 
 
 cdef void fill_panel(const Build* build, Py_ssize_t panel, double* scratch) noexcept nogil:
     cdef Py_ssize_t i, v, lane, number = build.cell_of_panel[panel]
     cdef const Cell* cell = build.cells + number
-    cdef Py_ssize_t start = build.starts[number] + (panel - cell.first_panel) * PANEL_ROWS
-    cdef Py_ssize_t size = min(build.starts[number + 1] - start, PANEL_ROWS)
+    cdef Py_ssize_t start = build.starts[number], count = build.starts[number + 1] - start
+    cdef Py_ssize_t position = (panel - cell.first_panel) * PANEL_ROWS
+    cdef Py_ssize_t size = min(count - position, PANEL_ROWS)
     cdef int32_t* numbers = build.numbers + panel * PANEL_ROWS
     cdef int32_t* lines = build.lines + panel * PANEL_ROWS * build.code.lines
     cdef float* columns = <float*>(scratch + LANES * build.code.width)
     cdef Placement placement = Placement(build.space, build.rows, False, &cell.frame, scratch)
     cdef Quantized quantized
     cdef float rounding = 0, radius = 0
-    for i in range(PANEL_ROWS):
-        number = start + min(i, size - 1)
-        numbers[i] = build.order[number] if build.order else number
+    position = position * cell.step % count
+    for i in range(2 * PANEL_ROWS):  # and the next panel's rows are sent for
+        number = build.order[start + position] if build.order else position
+        if i < PANEL_ROWS:
+            numbers[i] = number
+        else:
+            for v in range(min(build.rows.width * value_bytes(build.rows) // 64 + 2, 6)):
+                prefetch(<const char*>row_values(build.rows, number) + 64 * v)
+        position += cell.step - (count if position + cell.step >= count else 0)
     for v in range(PANEL_VECTORS):
         place_floats(&placement, numbers + v * LANES, columns, LANES)
         quantize(&build.code, columns, False, lines + v * LANES, PANEL_ROWS, &quantized)

@@ -26,6 +26,9 @@ from mlfast._kernels.distance.metric cimport (
 from mlfast._kernels.distance.table cimport as_doubles, row_start, value_at
 from mlfast._kernels.runtime.simd cimport prefetch, real
 
+cdef enum:
+    PREFETCHED_LINES = 64
+
 # Sums between these have lost nothing to underflow or overflow.
 cdef double TINY = 1e-280
 cdef double HUGE = 1e300
@@ -116,23 +119,27 @@ cdef void measure_dense(
     cdef Terms terms = Terms(space.p, space.weights)
     cdef const real* b
     cdef double total, a_square = 0
-    cdef Py_ssize_t i, line
-    if space.kind == EUCLIDEAN and width < 8:  # the tree's hot case, in a tight loop
+    cdef Py_ssize_t i, ahead, line, lines = width * sizeof(real) // 64 + 1
+    cdef Py_ssize_t lead = 4 if lines <= 4 else 2 if lines <= 16 else 1
+    if space.kind == EUCLIDEAN and (width == 2 or width == 3):
+        # Maps and point clouds, where a loop over columns would cost more than they do.
         for i in range(count):
             b = values + numbers[i] * width
-            total = fold(<Square*>NULL, a, b, width & 7, NULL)
-            distances_out[i] = (
-                sqrt(total) if TINY < total < HUGE
-                else rescaled_minkowski(space, a, b, width, spare)
-            )
+            if width == 2:
+                total = fold(<Square*>NULL, a, b, 2, NULL)
+            else:
+                total = fold(<Square*>NULL, a, b, 3, NULL)
+            distances_out[i] = sqrt(total)
+            if not TINY < total < HUGE:
+                distances_out[i] = rescaled_minkowski(space, a, b, width, spare)
         return
     if space.kind == COSINE:
         a_square = fold(<Product*>NULL, a, a, width, NULL)
     for i in range(count):
-        if i + 2 < count:
-            b = values + numbers[i + 2] * width
-            for line in range(min(width * <Py_ssize_t>sizeof(real) // 64 + 1, 16)):
-                prefetch(<const char*>b + 64 * line)
+        for ahead in range(i + lead if i else 1, min(i + lead + 1, count)):
+            if numbers[ahead] != numbers[ahead - 1] + 1:  # the CPU follows runs itself
+                for line in range(min(lines, PREFETCHED_LINES)):
+                    prefetch(<const char*>(values + numbers[ahead] * width) + 64 * line)
         b = values + numbers[i] * width
         if space.kind == EUCLIDEAN or space.kind == SQEUCLIDEAN:
             total = fold(<Square*>NULL, a, b, width, NULL)

@@ -8,8 +8,11 @@ cdef class Screen:
     cdef readonly Geometry geometry
     cdef Py_ssize_t patience  # room for pending rows, beyond what k asks for
 
-    # How many queries to sweep at once, given that about `most` could be.
-    cdef Py_ssize_t fit_block(self, Py_ssize_t most) noexcept nogil
+    # How many queries to sweep at once, given that about `most` could be. `k` is 0
+    # in a radius search.
+    cdef Py_ssize_t fit_block(
+        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+    ) noexcept nogil
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t count) noexcept nogil
 
     # Offers or admits to each of `count` queries every row that it may want, once.

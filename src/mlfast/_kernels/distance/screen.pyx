@@ -23,7 +23,9 @@ cdef class Screen:
     def __init__(self, Table table not None, Geometry geometry not None):
         self.table, self.geometry = table, geometry
 
-    cdef Py_ssize_t fit_block(self, Py_ssize_t most) noexcept nogil:
+    cdef Py_ssize_t fit_block(
+        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+    ) noexcept nogil:
         return 1 if self.geometry.space.kind == PRECOMPUTED else min(most, 32)
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t count) noexcept nogil:

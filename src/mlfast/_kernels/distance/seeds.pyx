@@ -12,33 +12,44 @@ from mlfast._kernels.distance.table cimport Table, sampled
 
 
 def farthest_first(
-    Table table not None, Geometry geometry not None, Py_ssize_t draws, Py_ssize_t count
+    Table table not None,
+    Geometry geometry not None,
+    Py_ssize_t draws,
+    Py_ssize_t most,
+    double enough=-1,
 ):
-    """Pick `count` of `draws` sampled rows, each the farthest from those before.
+    """Pick up to `most` of `draws` sampled rows, each the farthest from those before.
 
-    Returns their row numbers; after each, the farthest distance left and the same
-    between points; and the point distances from the first to the whole sample.
+    Distances are those between points. A row within `enough` of a seed is left alone
+    from then on, and the traversal ends when all are.
+
+    Returns the seeds' row numbers, the farthest distance left after each, and the
+    sample's distances to the first seed and (for rows still in play) to the nearest.
     """
     cdef double[::1] scratch = np.empty(ruler_doubles(&table.rows, &table.rows))
     cdef Ruler ruler = make_ruler(&geometry.space, &table.rows, &table.rows, &scratch[0])
-    seeds, figures, first = np.empty(count, np.int32), np.empty((2, count)), np.empty(draws)
-    cdef int32_t[::1] chosen = seeds, sample = np.empty(draws, np.int32)
-    cdef double[:, ::1] radii = figures
-    cdef double[::1] spread = first, latest = np.empty(draws), nearest = np.full(draws, np.inf)
-    cdef Py_ssize_t i, seed, farthest = draws // 2
+    seeds_out, radii_out = np.empty(most, np.int32), np.empty(most)
+    first_out, nearest_out = np.empty(draws), np.full(draws, np.inf)
+    cdef int32_t[::1] seeds = seeds_out, sample = np.empty(draws, np.int32)
+    cdef double[::1] radii = radii_out, first = first_out, nearest = nearest_out
+    cdef double[::1] latest = np.empty(draws)
+    cdef Py_ssize_t i, picked, left, count = 0, farthest = draws // 2
+    cdef double distance
     with nogil:
         for i in range(draws):
             sample[i] = sampled(i, draws, table.rows.count)
-        for seed in range(count):
-            chosen[seed] = sample[farthest]
-            measure(&ruler, chosen[seed], &sample[0], draws, &latest[0])
-            nearest[farthest] = 0
+        while count < most and draws:
+            seeds[count], radii[count] = sample[farthest], 0
+            measure(&ruler, seeds[count], &sample[0], draws, &latest[0])
+            picked, left = farthest, 0
             for i in range(draws):
-                nearest[i] = min(nearest[i], latest[i])
-                if nearest[i] > nearest[farthest]:
-                    farthest = i
-                if seed == 0:
-                    spread[i] = norm_within(&geometry.space, latest[i])
-            radii[0, seed] = nearest[farthest]
-            radii[1, seed] = norm_within(&geometry.space, nearest[farthest])
-    return seeds, figures[0], figures[1], first
+                distance = min(nearest[i], norm_within(&geometry.space, latest[i]))
+                if count == 0:
+                    first[i] = distance
+                if distance > enough and i != picked:
+                    sample[left], nearest[left] = sample[i], distance
+                    if distance >= radii[count]:
+                        radii[count], farthest = distance, left
+                    left += 1
+            draws, count = left, count + 1
+    return seeds_out[:count], radii_out[:count], first_out, nearest_out[:draws]

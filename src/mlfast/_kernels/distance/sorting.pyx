@@ -83,7 +83,7 @@ cdef void sort_by_bucket(
             start = starts[bucket]
 
 
-cdef inline void insert_pairs(
+cdef void insert_pairs(
     int64_t* keys, int64_t* ties, Py_ssize_t count
 ) noexcept nogil:
     cdef int64_t key, tie

@@ -18,7 +18,6 @@ from mlfast._kernels.runtime.simd cimport (
     dot_shorts,
     load_ints,
     max_ints,
-    pin,
     sign_mask,
     splat_ints,
     store_ints,
@@ -101,7 +100,6 @@ cdef inline Py_ssize_t score_strip(
                             sums[q][v] = dot_bytes(sums[q][v], word, rows[v])
                         else:
                             sums[q][v] = dot_shorts(sums[q][v], word, rows[v])
-                        pin(sums[q][v])
                 line, query = line + PANEL_ROWS, query + GROUP_SIZE
                 if line == chunk_end:
                     break

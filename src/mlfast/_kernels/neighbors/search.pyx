@@ -100,13 +100,13 @@ cdef class Search:
 
     @property
     def cost(self):
-        """An average query's screening and measuring, in rough CPU cycles."""
-        cdef double total = 0, measuring = 0
+        """An average query's rough CPU cycles, and those spent on unwanted rows."""
+        cdef double total = 0, wasted = 0
         cdef int i
         for i in range(self.threads):
             total += self.workers[i].bench.cost
-            measuring += self.workers[i].bench.measuring
-        return (total - measuring) / self.count, measuring / self.count
+            wasted += self.workers[i].bench.n_wasted * self.workers[i].bench.ruler.cost
+        return total / self.count, wasted / self.count
 
     def probe_nearest(self, Py_ssize_t k):
         """Search only to learn the cost."""
@@ -162,7 +162,7 @@ cdef class Search:
         cdef Py_ssize_t tasks = self.threads * (TASKS_PER_THREAD if self.threads > 1 else 1)
         cdef Py_ssize_t fitting = PENDING_BYTES // (12 * self.pending_capacity()) + 1
         cdef Py_ssize_t share = max(block_count(self.count, tasks), 1)
-        self.block = self.screen.fit_block(min(share, fitting))
+        self.block = self.screen.fit_block(min(share, fitting), self.k, self.order != NULL)
         self.task_size = max(min(share, LONGEST_TASK) // self.block, 1) * self.block
         if self.block > 1:
             self.task_size = self.block
@@ -186,7 +186,7 @@ cdef class Search:
             <double*>carve(&unused, ruler_bytes),
         )
         bench.k, bench.capacity = self.k, self.pending_capacity()
-        bench.allowance = self.allowance
+        bench.allowance, bench.may_guess = self.allowance, True
         bench.chosen = <int32_t*>carve(&unused, 4 * size)
         worker.scratch = <char*>carve(&unused, screen_bytes)
         for slot in range(self.block):
@@ -233,12 +233,20 @@ cdef class Search:
 
     cdef inline void look_ahead(self, Py_ssize_t position) noexcept nogil:
         """Queries in spatial order lie anywhere in memory, and so do their answers."""
-        cdef Py_ssize_t line, query = self.order[min(position + 2, self.count - 1)]
-        cdef Py_ssize_t k = self.k - self.skip_self
+        cdef Py_ssize_t line, last = self.count - 1, k = self.k - self.skip_self
+        cdef Py_ssize_t query = self.order[min(position + self.block + 3, last)]
         prefetch(row_values(&self.queries.rows, query))
+        query = self.order[min(position + 6, last)]
         for line in range(min(k // 8 + 2, 4) if self.distances_out else 0):
             prefetch(self.distances_out + query * k + min(8 * line, k - 1))
             prefetch(self.numbers_out + query * k + min(8 * line, k - 1))
+
+    cdef void search_again(self, Worker* worker, Candidates* best) noexcept nogil:
+        worker.bench.may_guess = False
+        begin(best, best.query, INFINITY)
+        self.screen.sweep(best, 1, worker.scratch)
+        finish(best, True)
+        worker.bench.may_guess = True
 
     cdef int search(self, Py_ssize_t task, int number) noexcept nogil:
         cdef Worker* worker = self.workers + number
@@ -249,8 +257,6 @@ cdef class Search:
             return -1
         while position < end and worker.bench.allowance >= 0:
             size = min(self.block, end - position)
-            if self.order and size == 1:
-                self.look_ahead(position)
             for i in range(size):
                 query = self.query_at(position + i)
                 begin(
@@ -264,7 +270,10 @@ cdef class Search:
                 if stopping():
                     return 0
             for i in range(size):
-                finish(worker.slots + i, self.by_distance)
+                if self.order:
+                    self.look_ahead(position + i)
+                if not finish(worker.slots + i, self.by_distance):
+                    self.search_again(worker, worker.slots + i)
                 if self.k:
                     self.store_nearest(worker, worker.slots + i)
                 else:

@@ -101,7 +101,11 @@ SIMD vint round_to_ints(vfloat v) {
     return (vint)(v + 12582912.0f) - (vint)splat_floats(12582912.0f);
 }
 
-#define prefetch(address) __builtin_prefetch(address)
+SIMD void prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ volatile(""); /* or GCC drops calls to a function that only prefetches */
+}
+
 #define count_bits(mask) __builtin_popcount(mask)
 #define lowest_bit(mask) __builtin_ctz(mask)
 #define bit_length(value) (64 - __builtin_clzll(value))
@@ -188,6 +192,16 @@ SIMD vint max_ints(vint a, vint b) {
     return vmaxq_s32(a, b);
 #else
     return CHOOSE(a > b, a, b);
+#endif
+}
+
+SIMD vint min_ints(vint a, vint b) {
+#if SIMD_AVX512 || SIMD_AVX2
+    return (vint)X86(min_epi32)((x86_ints)a, (x86_ints)b);
+#elif SIMD_NEON
+    return vminq_s32(a, b);
+#else
+    return CHOOSE(a < b, a, b);
 #endif
 }
 
@@ -300,10 +314,11 @@ SIMD vint dot_shorts(vint sum, vint a, vint b) {
 #define HAS_BYTE_DOT 1
 #define BYTE_SUMS_ARE_SHORT 1
 #define BYTE_RANGE 90 /* 2 * 180 * 90 stays below the instruction's saturation */
-typedef uint16_t vushort __attribute__((vector_size(4 * LANES)));
 SIMD vint dot_bytes(vint sums, vint unsigned_bytes, vint signed_bytes) {
-    return (vint)((vushort)sums +
-                  (vushort)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes));
+    __m256i products = _mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
+    /* With the intrinsic, GCC copies each sum between registers at every step. */
+    __asm__("vpaddw %1, %0, %0" : "+x"(sums) : "x"(products));
+    return sums;
 }
 SIMD vint add_byte_sums(vint total, vint sums) {
     return dot_shorts(total, sums, splat_ints(0x00010001));
@@ -325,14 +340,6 @@ SIMD vint dot_bytes(vint sums, vint unsigned_bytes, vint signed_bytes) {
 }
 #endif
 SIMD vint add_byte_sums(vint total, vint sums) { return total + sums; }
-#endif
-
-/* Holds a running sum in a register. Without it GCC reorders an unrolled tile's integer
- * additions and spills the products. */
-#ifdef __x86_64__
-#define pin(v) __asm__("" : "+v"(v))
-#else
-#define pin(v) ((void)0)
 #endif
 
 #endif

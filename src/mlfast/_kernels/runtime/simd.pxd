@@ -62,6 +62,7 @@ cdef extern from "simd.h" nogil:
     vfloat max_floats(vfloat, vfloat)
     vdouble min_doubles(vdouble, vdouble)
     vdouble max_doubles(vdouble, vdouble)
+    vint min_ints(vint, vint)
     vint max_ints(vint, vint)
     vfloat abs_floats(vfloat)
     vdouble abs_doubles(vdouble)
@@ -86,7 +87,6 @@ cdef extern from "simd.h" nogil:
     vint dot_bytes(vint sums, vint unsigned_bytes, vint signed_bytes)
     vint add_byte_sums(vint total, vint sums)
 
-    void pin(vint)
     void prefetch(const void*)
 
 

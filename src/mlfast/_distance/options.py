@@ -1,0 +1,110 @@
+"""The routes that suit a table, with what each costs to build and, at best, to use.
+
+Costs are in rough CPU cycles. They only choose among routes that give one answer.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mlfast._distance.routes import CellRoute, Route, TreeRoute
+from mlfast._distance.survey import TIGHT, Survey
+from mlfast._kernels.distance.filter import HAS_BYTES, VECTOR_LANES, Filter
+from mlfast._kernels.distance.inverted import InvertedIndex
+from mlfast._kernels.distance.kdtree import KdTree
+from mlfast._kernels.distance.metric import Geometry
+from mlfast._kernels.distance.panels import MAX_WIDTH, Panels
+from mlfast._kernels.distance.screen import Screen
+from mlfast._kernels.distance.table import Table
+
+# A tree is built first up to NARROW columns, and up to MEDIUM if the rows cluster.
+NARROW = 8
+MEDIUM = 16
+# Beyond, a tree's two float copies of the rows buy too little.
+WIDEST_TREE = 128
+FEWEST_SCREENED = 32
+FEWEST_SURVEYED = 1000
+TREELIKE = 0.35  # a contraction that no cloud of over NARROW dimensions shows
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    build: Callable[[int], Route | None]  # takes the thread count
+    build_cost: float = 0
+    full_cost: float = 0  # of screening every row for one query
+    prunes: bool = False  # screens fewer rows, the lower their intrinsic dimension
+    coarser: "Option | None" = None  # the same screen at half the precision and cost
+
+
+def sparse_options(table: Table, geometry: Geometry, stored: int) -> list[Option]:
+    if stored and geometry.name in ("euclidean", "sqeuclidean", "manhattan", "cosine"):
+        return [Option(lambda _: Route(InvertedIndex(table, geometry)))]
+    return [Option(lambda _: Route(Screen(table, geometry)))]
+
+
+def dense_options(rows: Any, table: Table, geometry: Geometry, k: int) -> list[Option]:
+    """List the options, the likeliest winner first."""
+    count, width = len(table), geometry.width
+    scan = Option(lambda _: Route(Screen(table, geometry)), 0, count * (25 + width / 2))
+    if count < FEWEST_SCREENED or width > MAX_WIDTH:
+        return [scan]
+    trees = _trees(table, geometry) if width <= WIDEST_TREE else []
+    if not geometry.is_euclidean:
+        return [*trees, scan] if width <= 4 * MEDIUM else [scan, *trees]
+    filters = _filters(table, geometry, k)
+    if width <= NARROW:
+        return [*trees, *filters, scan]
+    if count < FEWEST_SURVEYED:
+        return [*filters, *trees, scan]
+    survey = Survey(table, geometry)
+
+    def build_cells(threads: int) -> Route | None:
+        if (found := survey.seeds()) is None:
+            return None
+        reach = geometry.distance_at(1.5 * found.radius)
+        return CellRoute(table, geometry, Table(rows[found.numbers]), reach, threads)
+
+    cost = count * (6 * width + 600) + survey.cost_of_seeds
+    cells = [Option(build_cells, cost, filters[0].full_cost / 8)] * survey.is_clustered
+    if width <= MEDIUM:
+        first = [*trees, *filters] if survey.contraction < TREELIKE else [*filters, *trees]
+        return [*first, *cells, scan]
+    if survey.contraction < TIGHT:
+        return [*cells, *trees, *filters, scan]
+    return [filters[0], *cells, *filters[1:], *trees, scan]
+
+
+def _trees(table: Table, geometry: Geometry) -> list[Option]:
+    count, width = len(table), geometry.width
+
+    def option(size: int, coarser: Option | None) -> Option:
+        return Option(
+            lambda threads: TreeRoute(KdTree(table, geometry, size == 8, threads)),
+            count * (width + 1) * math.log2(count / 16) * size / 3,
+            count * (width + 3) * size * 0.4 / VECTOR_LANES,
+            True,
+            coarser,
+        )
+
+    single = option(4, None)
+    return [single, option(8, single)]
+
+
+def _filters(table: Table, geometry: Geometry, k: int) -> list[Option]:
+    count, width = len(table), geometry.width
+
+    def option(size: int, wasted: float, coarser: Option | None) -> Option:
+        def build(threads: int) -> Route:
+            panels = Panels(table, geometry, size == 1, threads)
+            return Route(Filter(table, geometry, panels))
+
+        tiles = count * (width * size / 4 + 2) * 0.62 / VECTOR_LANES
+        full_cost = tiles + 2000 + k * (150 + width / 2) * (1 + wasted)
+        return Option(build, count * (3 * width + 20), full_cost, False, coarser)
+
+    if not HAS_BYTES or width < NARROW:
+        return [option(2, 0, None)]
+    # In a Gaussian cloud, about this many rows lie in the margin for each one wanted.
+    coarse = option(1, 0.2 + width / 180, None)
+    return sorted([coarse, option(2, 0, coarse)], key=lambda each: each.full_cost)
