@@ -6,7 +6,6 @@ kernels count their work, and a rival is built and tried whenever it could win a
 building is a small part of the job.
 """
 
-import functools
 import math
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -49,6 +48,7 @@ class Finder:
         self._chosen = self._options[0], route
         self._costs: dict[Hashable, dict[Option, Cost]] = {}
         self._served = 0
+        self._visited_share: float | None = None
 
     def search(
         self, queries: Any, threads: int, skip_self: bool, kind: Hashable, probe: Probe
@@ -78,9 +78,10 @@ class Finder:
             costs[option] = Cost(total * route.slowdown(count), wasted)
             return costs[option].total
 
-        @functools.cache
         def visited_share() -> float:
-            return _visited_share(chosen[1], sample, threads)
+            if self._visited_share is None:
+                self._visited_share = _visited_share(chosen[1], sample, threads)
+            return self._visited_share
 
         chosen = self._chosen
         least = cost_of(*chosen)

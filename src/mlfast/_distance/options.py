@@ -28,7 +28,7 @@ FEWEST_SURVEYED = 1000
 TREELIKE = 0.35  # a contraction that no cloud of over NARROW dimensions shows
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Option:
     build: Callable[[int], Route | None]  # takes the thread count
     build_cost: float = 0

@@ -16,7 +16,7 @@ from mlfast._kernels.neighbors.search import Search
 
 # Queries are worth ordering when those next to each other would share leaves.
 ROWS_PER_QUERY = 6
-FEWEST_ORDERED = 256
+FEWEST_ORDERED = 2000
 CACHED_VALUES = 1 << 22
 
 

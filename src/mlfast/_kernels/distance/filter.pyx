@@ -109,7 +109,7 @@ cdef class Filter(Screen):
         self.patience = min(code.width, table.rows.count // 8) * (1 + code.bytes) + 64
 
     cdef Py_ssize_t fit_block(
-        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+        self, Py_ssize_t most, Py_ssize_t k, double density
     ) noexcept nogil:
         cdef Py_ssize_t fitting = max(QUERY_BYTES // (4 * self.panels.code.lines), 24)
         most = min(most, fitting, LARGEST_BLOCK)

@@ -11,6 +11,7 @@ from mlfast._kernels.distance.table cimport row_values, sampled
 from mlfast._kernels.runtime.simd cimport (
     LANES,
     WIDE_LANES,
+    gather_doubles,
     load_as_doubles,
     load_doubles,
     max_floats,
@@ -128,10 +129,12 @@ cdef inline void transpose_points(
             )
         j += LANES
     for j in range(j, width):
-        for lane in range(LANES):
-            out[j * stride + lane] = clamp(
-                (points[lane][j] - frame.centre[j]) * frame.scale, 1e30
-            )
+        low = splat_doubles(frame.centre[j])
+        square[0] = narrow(
+            (gather_doubles(points, j) - low) * scale,
+            (gather_doubles(points + WIDE_LANES, j) - low) * scale,
+        )
+        store_floats(out + j * stride, max_floats(min_floats(square[0], far), -far))
 
 
 cdef void place_floats(

@@ -123,19 +123,25 @@ cdef class Hierarchy:
         tree.width, tree.single = partition.width, partition.single
         tree.points, tree.numbers = partition.points, partition.numbers
 
-        cuts = partition.depths
-        starts = np.concatenate(([0], cuts.astype(bool).nonzero()[0], [partition.count]))
-        depths = cuts[starts[:len(starts) - 1]]
-        cdef Leaves leaves = Leaves(
-            <const Py_ssize_t*>address_of(starts), <const uint8_t*>address_of(depths)
-        )
-        gather(tree, &leaves, 0, len(depths))
+        cdef const uint8_t[::1] cuts = partition.depths
+        cdef Py_ssize_t position, n_leaves = 1
+        for position in range(partition.count):
+            n_leaves += cuts[position] != 0
+        cdef Py_ssize_t[::1] starts = np.zeros(n_leaves + 1, np.intp)
+        cdef uint8_t[::1] depths = np.zeros(n_leaves + 1, np.uint8)
+        n_leaves = 1
+        for position in range(partition.count):
+            starts[n_leaves], depths[n_leaves] = position, cuts[position]
+            n_leaves += cuts[position] != 0
+        starts[n_leaves] = partition.count
+        cdef Leaves leaves = Leaves(&starts[0], &depths[0])
+        gather(tree, &leaves, 0, n_leaves)
         nodes = np.zeros(tree.n_nodes * sizeof(Node), np.uint8)
         boxes = np.empty(tree.n_nodes * tree.width * 2 * FANOUT, "f" if tree.single else "d")
         self.buffers = partition, nodes, boxes
         tree.nodes, tree.boxes = <Node*>address_of(nodes), <void*>address_of(boxes)
         tree.n_nodes = 0
-        gather(tree, &leaves, 0, len(depths))
+        gather(tree, &leaves, 0, n_leaves)
 
         run(fill_leaf_boxes, tree, block_count(tree.n_nodes, NODES_PER_TASK), threads)
         cdef Py_ssize_t number

@@ -121,7 +121,7 @@ cdef class InvertedIndex(Screen):
         return size
 
     cdef Py_ssize_t fit_block(
-        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+        self, Py_ssize_t most, Py_ssize_t k, double density
     ) noexcept nogil:
         return 1
 

@@ -135,11 +135,11 @@ cdef class KdTree(Screen):
         self.hierarchy = Hierarchy(self.partition, threads)
 
     cdef Py_ssize_t fit_block(
-        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+        self, Py_ssize_t most, Py_ssize_t k, double density
     ) noexcept nogil:
-        if ordered and 0 < k <= LARGEST_PACKET_K and self.partition.width <= WIDEST_PACKET:
-            return PACKET_BLOCK
-        return 1
+        # Packets pay when their queries' neighbourhoods overlap.
+        cdef bint suited = 0 < k <= LARGEST_PACKET_K and self.partition.width <= WIDEST_PACKET
+        return PACKET_BLOCK if suited and density * (k + 3) >= 2.5 else 1
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t count) noexcept nogil:
         return (count + 1) * self.partition.width * sizeof(double)

@@ -26,7 +26,7 @@ from mlfast._kernels.runtime.simd cimport (
 
 cdef enum:
     FRAME_DRAWS = 32
-    PLACED_PER_TASK = 4096
+    PLACED_PER_TASK = 2048
     SAMPLED_VECTORS = 32
     # Past this depth segments are halved where they lie, which bounds the depth on data
     # whose splits peel off a few rows each.
@@ -140,18 +140,16 @@ cdef inline void deal(
     const real* right_end,
 ) noexcept nogil:
     """Deal a column to both sides. Whole vectors are written only short of the ends."""
-    cdef Py_ssize_t i = 0
-    cdef unsigned mask
+    cdef size_t i = 0, mask, n_left
     cdef real* side
-    while i < size and left + LANES <= left_end and right + LANES <= right_end:
-        mask = masks[i // LANES]
-        compress(left, column + i, mask)
-        compress(right, column + i, mask ^ ((1 << LANES) - 1))
-        left += count_bits(mask)
-        right += LANES - count_bits(mask)
-        i += LANES
-    for i in range(i, size):
-        mask = masks[<size_t>i // LANES] >> (<size_t>i % LANES) & 1
+    left_end, right_end = left_end - LANES, right_end - LANES
+    while i * LANES < <size_t>size and left <= left_end and right <= right_end:
+        mask, n_left = masks[i], count_bits(masks[i])
+        compress(left, column + i * LANES, mask)
+        compress(right, column + i * LANES, mask ^ ((1 << LANES) - 1))
+        left, right, i = left + n_left, right + LANES - n_left, i + 1
+    for i in range(i * LANES, <size_t>size):
+        mask = masks[i // LANES] >> i % LANES & 1
         side = left if mask else right
         memcpy(side, column + i, sizeof(real))
         left += mask
@@ -233,7 +231,7 @@ cdef int split_segment(void* context, Py_ssize_t index, int worker) noexcept nog
 
 cdef split_all(Build* build, int threads):
     """Split the large segments a level at a time, until there is work for all threads."""
-    cdef Py_ssize_t large = max(build.count // (4 * threads), 1024)
+    cdef Py_ssize_t large = max(build.count // (4 * threads), 4096)
     cdef Segment segment
     segments, small = [(0, build.count, 0)], []
     cdef unsigned char[::1] memory

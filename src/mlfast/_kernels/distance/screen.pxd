@@ -9,9 +9,9 @@ cdef class Screen:
     cdef Py_ssize_t patience  # room for pending rows, beyond what k asks for
 
     # How many queries to sweep at once, given that about `most` could be. `k` is 0
-    # in a radius search.
+    # in a radius search. `density` is queries per row, or 0 if they are unordered.
     cdef Py_ssize_t fit_block(
-        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+        self, Py_ssize_t most, Py_ssize_t k, double density
     ) noexcept nogil
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t count) noexcept nogil
 

@@ -24,7 +24,7 @@ cdef class Screen:
         self.table, self.geometry = table, geometry
 
     cdef Py_ssize_t fit_block(
-        self, Py_ssize_t most, Py_ssize_t k, bint ordered
+        self, Py_ssize_t most, Py_ssize_t k, double density
     ) noexcept nogil:
         return 1 if self.geometry.space.kind == PRECOMPUTED else min(most, 32)
 

@@ -19,7 +19,7 @@ from mlfast._kernels.runtime.simd cimport prefetch
 
 cdef enum:
     TASKS_PER_THREAD = 4
-    LONGEST_TASK = 512
+    LONGEST_TASK = 256
     PENDING_BYTES = 4 << 20  # for all the queries of one sweep
     PROBE_ALLOWANCE = 1 << 20
     CYCLES_BETWEEN_CHECKS = 1_000_000
@@ -162,10 +162,9 @@ cdef class Search:
         cdef Py_ssize_t tasks = self.threads * (TASKS_PER_THREAD if self.threads > 1 else 1)
         cdef Py_ssize_t fitting = PENDING_BYTES // (12 * self.pending_capacity()) + 1
         cdef Py_ssize_t share = max(block_count(self.count, tasks), 1)
-        self.block = self.screen.fit_block(min(share, fitting), self.k, self.order != NULL)
+        cdef double density = self.count / <double>len(self.screen.table) if self.order else 0
+        self.block = self.screen.fit_block(min(share, fitting), self.k, density)
         self.task_size = max(min(share, LONGEST_TASK) // self.block, 1) * self.block
-        if self.block > 1:
-            self.task_size = self.block
         run(search_task, <void*>self, block_count(self.count, self.task_size), self.threads)
 
     cdef bint equip(self, Worker* worker) noexcept nogil:

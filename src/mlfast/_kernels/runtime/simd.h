@@ -91,6 +91,15 @@ SIMD vdouble load_widened(const float *p) {
 #endif
 }
 
+#define GATHER(name, scalar)                                        \
+    SIMD vdouble name(const scalar *const *rows, int64_t column) {  \
+        vdouble v = {0};                                            \
+        EACH_LANE(WIDE_LANES) v[lane] = rows[lane][column];         \
+        return v;                                                   \
+    }
+GATHER(gather_widened, float)
+GATHER(gather_plain, double)
+
 SIMD vfloat narrow(vdouble low, vdouble high) {
     return __builtin_shufflevector(__builtin_convertvector(low, vhalf),
                                    __builtin_convertvector(high, vhalf), LANE_LIST(SAME));
@@ -255,21 +264,24 @@ REDUCTION(lane_max, max_floats)
 SIMD void transpose(vfloat *v) { EXCHANGE(v, 1) EXCHANGE(v, 2) EXCHANGE(v, 4) EXCHANGE(v, 8) }
 
 #if SIMD_AVX2
-/* For each mask, the numbers of its set bits, a byte each. */
-#define PICK(m, i) ((uint64_t)((m) >> i & 1) * i << 8 * __builtin_popcount((m) & ((1 << i) - 1)))
-#define PICKS_1(m) PICK(m, 1) | PICK(m, 2) | PICK(m, 3) | PICK(m, 4) | PICK(m, 5) | PICK(m, 6) | PICK(m, 7)
+/* For each mask, the numbers of its set bits. The j-th set bit's number is the count of
+ * the mask's beginnings that hold at most j set bits. */
+#define FEW(m, j, bits) (__builtin_popcount((m) & (bits)) <= j)
+#define PICK(m, j) FEW(m, j, 1) + FEW(m, j, 3) + FEW(m, j, 7) + FEW(m, j, 15) + \
+                   FEW(m, j, 31) + FEW(m, j, 63) + FEW(m, j, 127)
+#define PICKS_1(m) {PICK(m, 0), PICK(m, 1), PICK(m, 2), PICK(m, 3), \
+                    PICK(m, 4), PICK(m, 5), PICK(m, 6), 7}
 #define PICKS_4(m) PICKS_1(m), PICKS_1(m + 1), PICKS_1(m + 2), PICKS_1(m + 3)
 #define PICKS_16(m) PICKS_4(m), PICKS_4(m + 4), PICKS_4(m + 8), PICKS_4(m + 12)
 #define PICKS_64(m) PICKS_16(m), PICKS_16(m + 16), PICKS_16(m + 32), PICKS_16(m + 48)
-static const uint64_t picked_lanes[256] = {PICKS_64(0), PICKS_64(64), PICKS_64(128), PICKS_64(192)};
+static const vint picked_lanes[256] = {PICKS_64(0), PICKS_64(64), PICKS_64(128), PICKS_64(192)};
 #endif
 
 SIMD void compress_ints(int32_t *out, vint v, unsigned mask) {
 #if SIMD_AVX512
     store_ints(out, (vint)_mm512_maskz_compress_epi32((__mmask16)mask, (__m512i)v));
 #elif SIMD_AVX2
-    __m256i picks = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(picked_lanes + mask)));
-    store_ints(out, (vint)_mm256_permutevar8x32_epi32((__m256i)v, picks));
+    store_ints(out, (vint)_mm256_permutevar8x32_epi32((__m256i)v, (__m256i)picked_lanes[mask]));
 #else
     EACH_LANE(LANES) {
         *out = v[lane];

@@ -26,6 +26,8 @@ cdef extern from "simd.h" nogil:
     vdouble load_doubles(const double*)
     vlong load_longs(const int64_t*)
     vdouble load_widened(const float*)
+    vdouble gather_widened(const float** rows, int64_t column)
+    vdouble gather_plain(const double** rows, int64_t column)
     void store_floats(float*, vfloat)
     void store_ints(int32_t*, vint)
     void store_doubles(double*, vdouble)
@@ -100,6 +102,13 @@ cdef inline vdouble load_as_doubles(const real* values) noexcept nogil:
         return load_widened(values)
     else:
         return load_doubles(values)
+
+
+cdef inline vdouble gather_doubles(const real** rows, Py_ssize_t column) noexcept nogil:
+    if real is float:
+        return gather_widened(rows, column)
+    else:
+        return gather_plain(rows, column)
 
 
 cdef inline unsigned first_lanes(Py_ssize_t count) noexcept nogil:
