@@ -24,7 +24,7 @@ def routes(rows, geometry):
     yield Route(Screen(table, geometry))
     for precise in (False, True):
         yield TreeRoute(KdTree(table, geometry, precise, THREADS))
-    if geometry.is_euclidean:
+    if geometry.norm <= 2:
         for as_bytes in (False, True):
             panels = Panels(table, geometry, as_bytes, THREADS)
             yield Route(Filter(table, geometry, panels))

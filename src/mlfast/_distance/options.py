@@ -50,7 +50,7 @@ def dense_options(rows: Any, table: Table, geometry: Geometry, k: int) -> list[O
     if count < FEWEST_SCREENED or width > MAX_WIDTH:
         return [scan]
     trees = _trees(table, geometry) if width <= WIDEST_TREE else []
-    if not geometry.is_euclidean:
+    if geometry.norm == math.inf:
         return [*trees, scan] if width <= 4 * MEDIUM else [scan, *trees]
     filters = _filters(table, geometry, k)
     if width <= NARROW:
@@ -103,7 +103,7 @@ def _filters(table: Table, geometry: Geometry, k: int) -> list[Option]:
         full_cost = tiles + 2000 + k * (150 + width / 2) * (1 + wasted)
         return Option(build, count * (3 * width + 20), full_cost, False, coarser)
 
-    if not HAS_BYTES or width < NARROW:
+    if not HAS_BYTES or width < NARROW or geometry.norm == 1:
         return [option(2, 0, None)]
     # In a Gaussian cloud, about this many rows lie in the margin for each one wanted.
     coarse = option(1, 0.2 + width / 180, None)

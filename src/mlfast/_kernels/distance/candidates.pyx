@@ -63,12 +63,15 @@ cdef inline void sort_found(Candidates* self, bint by_distance) noexcept nogil:
     cdef Bench* bench = self.bench
     cdef int64_t* bits = <int64_t*>self.distances
     cdef Py_ssize_t i, n_falls = 0
-    for i in range(1, self.n_found if by_distance else 0):
-        n_falls += bits[i] - (self.found[i] < self.found[i - 1]) < bits[i - 1]
-    if by_distance and n_falls <= 2 and self.n_found <= 256:  # as a packet leaves them
-        if n_falls:
-            insert_pairs(bits, self.found, self.n_found)
-        return
+    if by_distance and self.n_found <= 256:
+        for i in range(1, self.n_found):
+            n_falls += bits[i] <= bits[i - 1]
+            if n_falls > 2:
+                break
+        else:  # nearly sorted, as a packet leaves them
+            if n_falls:
+                insert_pairs(bits, self.found, self.n_found)
+            return
     if bench.spare_size < 2 * self.n_found:
         if not resize(&bench.spare, 4 * self.n_found, bench):
             return

@@ -8,7 +8,7 @@ its limit still reaches.
 
 cimport cython
 from libc.math cimport sqrt
-from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t
+from libc.stdint cimport INT32_MAX, int32_t
 
 from mlfast._kernels.distance.candidates cimport (
     Bench, Candidates, Gauge, offer, review, set_gauge
@@ -21,12 +21,14 @@ from mlfast._kernels.distance.screen cimport Screen, carve
 from mlfast._kernels.distance.table cimport Table
 from mlfast._kernels.distance.tile cimport (
     GROUP_SIZE,
+    LOWEST_THRESHOLD,
     PANEL_ROWS,
     PANEL_VECTORS,
     Alone,
     Bytes,
     Company,
     Log,
+    Minima,
     Shorts,
     Together,
     score_strip,
@@ -80,11 +82,15 @@ cdef struct Scratch:
     Log log
 
 
-cdef inline int32_t threshold(const Visitor* visitor, const Cell* cell) noexcept nogil:
+cdef inline int32_t threshold(
+    const Code* code, const Visitor* visitor, const Cell* cell
+) noexcept nogil:
     """The highest score that proves a row beyond the query's limit."""
     cdef double reach = visitor.best.limit / <double>cell.unit + visitor.rounding
-    cdef double score = visitor.half_square - (reach * reach * (1 + 1e-6) + 1) / 2 - 2
-    return <int32_t>score if score > INT32_MIN else INT32_MIN
+    if not code.absolute:
+        reach *= reach
+    cdef double score = visitor.half_square - (reach * (1 + 1e-6) + 1) / 2 - 2
+    return <int32_t>max(score, <double>LOWEST_THRESHOLD)
 
 
 cdef inline Py_ssize_t likely_rank(Py_ssize_t k, double share) noexcept nogil:
@@ -169,7 +175,7 @@ cdef class Filter(Screen):
                     best, quantized.half_square[lane],
                     quantized.rounding[lane] + cell.rounding, quantized.residual[lane],
                 )
-                scratch.thresholds[n_visitors] = threshold(scratch.visitors + n_visitors, cell)
+                scratch.thresholds[n_visitors] = threshold(code, scratch.visitors + n_visitors, cell)
                 words = scratch.groups + n_visitors % GROUP_SIZE
                 words += n_visitors // GROUP_SIZE * GROUP_SIZE * code.lines
                 for line in range(code.lines):
@@ -202,6 +208,10 @@ cdef class Filter(Screen):
             n_logged = score_strip(
                 <Bytes*>NULL, company, code, group, thresholds, lines, n_panels, log
             )
+        elif code.absolute:
+            n_logged = score_strip(
+                <Minima*>NULL, company, code, group, thresholds, lines, n_panels, log
+            )
         else:
             n_logged = score_strip(
                 <Shorts*>NULL, company, code, group, thresholds, lines, n_panels, log
@@ -225,8 +235,11 @@ cdef class Filter(Screen):
             # Halving the two squared lengths leaves the squared distance unsure by 1.
             square = to_floats(splat_ints(visitor.half_square) - scores)
             square = square + square
-            lower = sqrt_floats(max_floats(square - one, zero)) - splat_floats(visitor.rounding)
-            upper = sqrt_floats(square + one) + splat_floats(visitor.residual)
+            lower, upper = max_floats(square - one, zero), square + one
+            if not code.absolute:
+                lower, upper = sqrt_floats(lower), sqrt_floats(upper)
+            lower = lower - splat_floats(visitor.rounding)
+            upper = upper + splat_floats(visitor.residual)
             offer(
                 visitor.best, max_floats(lower, zero) * unit,
                 (upper + load_floats(residuals + position)) * unit,
@@ -239,14 +252,15 @@ cdef class Filter(Screen):
         for i in range(count):
             if visitors[i].best.count >= 3 * visitors[i].best.review_at // 2 + 6:
                 review(visitors[i].best, rank)
-            thresholds[i] = threshold(visitors + i, cell)
+            thresholds[i] = threshold(code, visitors + i, cell)
 
     cdef void visit(
         self, const Cell* cell, const Scratch* scratch, Py_ssize_t count, float* distances_out
     ) noexcept nogil:
         cdef Bench* bench = scratch.callers[0].bench
         cdef Py_ssize_t first, panel, size, rank = bench.k, seen = 0
-        cdef double panel_cost = PANEL_VECTORS * (self.panels.code.lines + 1) * 0.62
+        cdef const Code* code = &self.panels.code
+        cdef double panel_cost = PANEL_VECTORS * (code.lines + 1) * (0.62 + 0.3 * code.absolute)
         cdef double check_at = bench.cost + 1e6
         # A guess pays where the rows that pass cost about as much as the tiles.
         cdef bint guessing = bench.may_guess and distances_out != NULL and (

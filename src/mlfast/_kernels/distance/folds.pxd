@@ -15,6 +15,7 @@ from mlfast._kernels.runtime.simd cimport (
     load_doubles,
     max_doubles,
     min_doubles,
+    prefetch,
     real,
     splat_doubles,
     splat_longs,
@@ -129,9 +130,15 @@ cdef inline double add_column(
         return total + gap if Term is Power else max(total, gap)
 
 
-cdef inline double fold(
-    const Term* term, const double* a, const real* b, Py_ssize_t width, const Terms* terms
+cdef inline double fold_and_fetch(
+    const Term* term,
+    const double* a,
+    const real* b,
+    Py_ssize_t width,
+    const Terms* terms,
+    const real* upcoming,
 ) noexcept nogil:
+    """Fold, while the row `upcoming` is brought into the cache."""
     cdef vdouble[4] sums
     cdef double[8] s
     cdef double total = 0
@@ -140,6 +147,7 @@ cdef inline double fold(
         for v in range(8 // WIDE_LANES):
             sums[v] = splat_doubles(0)
         for block in range(width >> 3):
+            prefetch(upcoming + 8 * block)
             for v in range(8 // WIDE_LANES):
                 j = 8 * block + v * WIDE_LANES
                 sums[v] = add_columns(
@@ -155,3 +163,9 @@ cdef inline double fold(
         j = (width & ~7) + v
         total = add_column(term, total, a[j], b[j], terms, j)
     return total
+
+
+cdef inline double fold(
+    const Term* term, const double* a, const real* b, Py_ssize_t width, const Terms* terms
+) noexcept nogil:
+    return fold_and_fetch(term, a, b, width, terms, b)

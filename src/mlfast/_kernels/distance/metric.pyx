@@ -62,9 +62,9 @@ cdef class Geometry:
             space.width, space.slack = 3, 1e-7
 
     @property
-    def is_euclidean(self):
-        """Whether points are compared by the Euclidean norm."""
-        return self.space.norm == L2
+    def norm(self):
+        """The exponent of the norm by which points are compared."""
+        return (1, 2, INFINITY)[self.space.norm]
 
     @property
     def width(self):

@@ -36,8 +36,12 @@ from mlfast._kernels.runtime.simd cimport (
     below_ints,
     bits_float,
     choose_floats,
+    compress_ints,
+    count_bits,
+    first_lanes,
     float_bits,
     lane_max,
+    lane_numbers,
     load_floats,
     load_ints,
     mask_at_most,
@@ -116,6 +120,26 @@ cdef inline void tighten(const NormTag* norm, Packet* packet) noexcept nogil:
         packet.reach *= packet.reach
 
 
+cdef inline Py_ssize_t list_reached(
+    const NormTag* norm, const Packet* packet, const real* points, Py_ssize_t size,
+    int32_t* positions_out,
+) noexcept nogil:
+    """List a leaf's points that are within reach of the centre: most are not."""
+    cdef const real* centre = <const real*>packet.centre
+    cdef Py_ssize_t v, j, count = 0
+    cdef vfloat scores
+    cdef unsigned mask
+    for v in range(block_count(size, LANES)):
+        scores = splat_floats(0)
+        for j in range(packet.tree.width):
+            scores = add_gaps(norm, scores, offsets(points + j * size + v * LANES, centre[j]))
+        mask = mask_at_most(scores, splat_floats(packet.reach)) & first_lanes(size - v * LANES)
+        compress_ints(positions_out + count, lane_numbers() + splat_ints(v * LANES), mask)
+        count += count_bits(mask)
+    store_ints(positions_out + count, splat_ints(0))
+    return count
+
+
 cdef inline void scan_leaf(
     const NormTag* norm, Packet* packet, const real* queries, Child leaf
 ) noexcept nogil:
@@ -124,22 +148,24 @@ cdef inline void scan_leaf(
     cdef const int32_t* numbers = packet.tree.numbers + leaf.first
     cdef int32_t* listed = packet.listed + packet.n_listed
     cdef int32_t[(LEAF_SIZE + BATCH) * LANES] keys
-    cdef const real* column
+    cdef int32_t[LEAF_SIZE + LANES] reached
+    cdef const int32_t* positions
     cdef vfloat[BATCH] scores
-    cdef vfloat limit = load_floats(packet.limit)
+    cdef vfloat gaps, limit = load_floats(packet.limit)
     cdef vint leading = splat_ints(~PLACE_MASK)
-    for batch in range(block_count(leaf.size, BATCH)):
-        column = points + batch * BATCH
+    cdef Py_ssize_t count = list_reached(norm, packet, points, leaf.size, reached)
+    for batch in range(block_count(count, BATCH)):
+        positions = &reached[batch * BATCH]
         for i in range(BATCH):
             scores[i] = splat_floats(0)
         for j in range(width):
             for i in range(BATCH):
-                scores[i] = add_gaps(norm, scores[i], offsets(queries + j * LANES, column[i]))
-            column += leaf.size
+                gaps = offsets(queries + j * LANES, points[j * leaf.size + positions[i]])
+                scores[i] = add_gaps(norm, scores[i], gaps)
         for i in range(BATCH):
             store_ints(&keys[n_new * LANES], float_bits(scores[i]))
-            listed[n_new] = numbers[batch * BATCH + i]
-            n_new += (mask_at_most(scores[i], limit) != 0) & (batch * BATCH + i < leaf.size)
+            listed[n_new] = numbers[positions[i]]
+            n_new += (mask_at_most(scores[i], limit) != 0) & (batch * BATCH + i < count)
     packet.scored += leaf.size
     if not n_new:
         return

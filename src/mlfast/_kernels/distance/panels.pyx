@@ -7,16 +7,15 @@ data each row would be nearer than the last, and all would pass.
 import numpy as np
 
 from libc.math cimport sqrt
-from libc.stdint cimport INT32_MIN
 
 from mlfast._kernels.distance.folds cimport Square, fold
 from mlfast._kernels.distance.frame cimport Placement, centre_sample, place_floats
-from mlfast._kernels.distance.metric cimport Geometry, Space
+from mlfast._kernels.distance.metric cimport L1, Geometry, Space
 from mlfast._kernels.distance.quantize cimport Quantized, fit_scale, make_code, quantize
 from mlfast._kernels.distance.table cimport (
     Rows, Table, address_of, row_values, value_bytes
 )
-from mlfast._kernels.distance.tile cimport PANEL_ROWS, PANEL_VECTORS
+from mlfast._kernels.distance.tile cimport PADDING_BIAS, PANEL_ROWS, PANEL_VECTORS
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run
 from mlfast._kernels.runtime.simd cimport LANES, prefetch
 
@@ -101,8 +100,8 @@ cdef void fill_panel(const Build* build, Py_ssize_t panel, double* scratch) noex
             rounding = max(rounding, quantized.rounding[lane])
             radius = max(radius, quantized.size[lane])
     build.extremes[2 * panel], build.extremes[2 * panel + 1] = rounding, radius
-    for i in range(size, PANEL_ROWS):  # padding scores below every threshold
-        lines[i] = INT32_MIN
+    for i in range(size, PANEL_ROWS):
+        lines[i] = PADDING_BIAS
         for v in range(1, build.code.lines):
             lines[v * PANEL_ROWS + i] = 0
 
@@ -136,7 +135,8 @@ cdef class Panels:
         cdef Py_ssize_t n_cells = edges.shape[0] - 1
         cdef unsigned char[::1] cells = np.zeros(n_cells * sizeof(Cell), np.uint8)
         cdef double[:, ::1] centres = np.empty((n_cells, width))
-        self.code, self.n_cells, self.cells = make_code(width, bytes), n_cells, <Cell*>&cells[0]
+        self.code = make_code(width, bytes, geometry.space.norm == L1)
+        self.n_cells, self.cells = n_cells, <Cell*>&cells[0]
 
         cdef Build build
         build.space, build.rows, build.code = &geometry.space, &table.rows, self.code
@@ -189,7 +189,7 @@ cdef class Panels:
             cell.frame.scale = min(max(cell.frame.scale, self.scale / 1e12), self.scale * 1e12)
             cell.unit = self.scale / cell.frame.scale
             for j in range(i):
-                # Only as a lower bound: 0 serves where the squares are out of range.
+                # A lower bound in both norms. 0 serves where squares are out of range.
                 gap = fold(<Square*>NULL, &centres[i, 0], &centres[j, 0], width, NULL)
                 if 1e-280 < gap < 1e300:
                     gaps[i, j] = gaps[j, i] = min(sqrt(gap) * self.scale, 1e30)

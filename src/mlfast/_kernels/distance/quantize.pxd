@@ -11,6 +11,7 @@ cdef enum:
 # int16 or four int8 coordinates. If `chunked`, a line of starting sums leads each chunk.
 cdef struct Code:
     bint bytes, chunked
+    bint absolute  # for the 1-norm, in which a "square" is the coordinates' plain sum
     Py_ssize_t width, words, lines
     float box, ball
     float slop  # the most that float32 arithmetic adds to a point's error
@@ -24,7 +25,7 @@ cdef struct Quantized:
     float[LANES] residual  # from the original point to the integer one
 
 
-cdef Code make_code(Py_ssize_t width, bint bytes) noexcept nogil
+cdef Code make_code(Py_ssize_t width, bint bytes, bint absolute) noexcept nogil
 
 cdef double fit_scale(
     const Code* code, const double* sample, double* sizes, Py_ssize_t draws

@@ -8,6 +8,7 @@ Confining never increases a distance, so for points x, y and their integer point
 
 An outlier has a large residual but an ordinary rounding error. It therefore does not
 loosen the lower bound, which is the one that the filter tests for all rows at once.
+The same holds in the 1-norm, where there is no product and the box is enough.
 """
 
 from libc.math cimport sqrt
@@ -17,6 +18,7 @@ from mlfast._kernels.runtime.mlfast_pool cimport block_count
 from mlfast._kernels.runtime.simd cimport (
     BYTE_RANGE,
     BYTE_SUMS_ARE_SHORT,
+    abs_floats,
     load_floats,
     max_floats,
     min_floats,
@@ -33,18 +35,23 @@ from mlfast._kernels.runtime.simd cimport (
 )
 
 
-cdef Code make_code(Py_ssize_t width, bint bytes) noexcept nogil:
+cdef Code make_code(Py_ssize_t width, bint bytes, bint absolute) noexcept nogil:
     """For at most 65,536 columns, whose rounding lengthens a point by at most 128."""
     cdef Code code
-    code.bytes, code.chunked, code.width = bytes, bytes and BYTE_SUMS_ARE_SHORT, width
+    bytes = bytes and not absolute
+    code.bytes, code.chunked = bytes, bytes and BYTE_SUMS_ARE_SHORT
+    code.absolute, code.width = absolute, width
     code.words = block_count(width, 4 if bytes else 2)
     code.lines = 1 + code.words + code.chunked * block_count(code.words, CHUNK_WORDS)
     code.box = BYTE_RANGE if bytes else 32000
     # 32 columns share a 16-bit sum, and (178 + sqrt(32) / 2) ** 2 < 2**15.
     code.ball = 178 if code.chunked else 32000
     # Converting a coordinate, the shrinking factor, and the bounds' own arithmetic.
-    cdef double length = min(code.box * sqrt(width), 32000.0)
-    code.slop = 0.02 + 6e-8 * (code.box * sqrt(width) + length * (width / 2.0 + 6))
+    cdef double longest = min(code.box * sqrt(width), 32000.0)
+    code.slop = 0.02 + 6e-8 * (code.box * sqrt(width) + longest * (width / 2.0 + 6))
+    if absolute:  # the box alone keeps the sums small, and exact in float32
+        code.box, code.ball = min(32000, (1 << 22) // width), 1e18
+        code.slop = 0.02 + 4e-7 * code.box * width
     return code
 
 
@@ -73,11 +80,20 @@ cdef double fit_scale(
             start += run
         sizes[i] *= max(1 / code.box, sqrt(largest) / code.ball)
     # Bytes have no precision to spare. Shorts leave room for tails and distant queries.
-    return (1 if code.bytes else 0.2) / typical(sizes, draws, 0.95)
+    cdef double used = 1 if code.box < 1000 else 0.2
+    return used / typical(sizes, draws, 0.95)
 
 
 cdef inline vfloat clamped(const Code* code, vfloat values) noexcept nogil:
     return max_floats(min_floats(values, splat_floats(code.box)), splat_floats(-code.box))
+
+
+cdef inline vfloat add_length(bint absolute, vfloat total, vfloat values) noexcept nogil:
+    return total + abs_floats(values) if absolute else multiply_add(values, values, total)
+
+
+cdef inline vfloat length(bint absolute, vfloat total) noexcept nogil:
+    return total if absolute else sqrt_floats(total)
 
 
 cdef inline void encode(
@@ -85,6 +101,7 @@ cdef inline void encode(
     const float* columns,
     int per_word,
     int offset,
+    bint absolute,
     int32_t* lines_out,
     Py_ssize_t stride,
     Quantized* out,
@@ -121,12 +138,12 @@ cdef inline void encode(
                 value = load_floats(columns + (w * per_word + part) * LANES)
                 confined = clamped(code, value) * factors[2 * part // per_word]
                 integer = round_to_ints(confined)
-                size = multiply_add(value, value, size)
+                size = add_length(absolute, size, value)
                 error = confined - to_floats(integer)
-                rounding = multiply_add(error, error, rounding)
+                rounding = add_length(absolute, rounding, error)
                 error = value - to_floats(integer)
-                residual = multiply_add(error, error, residual)
-                square = square + integer * integer
+                residual = add_length(absolute, residual, error)
+                square = square + (integer if absolute else integer * integer)
                 totals[2 * part // per_word] = totals[2 * part // per_word] + integer
                 word = word | (
                     (integer + splat_ints(offset)) & splat_ints((1 << bits) - 1)
@@ -145,9 +162,9 @@ cdef inline void encode(
     store_ints(lines_out, totals[0] + totals[1] - ((square + splat_ints(1)) >> 1))
     store_ints(out.half_square, square >> 1)
     cdef vfloat up = splat_floats(1 + (code.width + 8) * 6e-8), slop = splat_floats(code.slop)
-    store_floats(out.size, sqrt_floats(size))
-    store_floats(out.rounding, sqrt_floats(rounding) * up + slop)
-    store_floats(out.residual, sqrt_floats(residual) * up + slop)
+    store_floats(out.size, length(absolute, size))
+    store_floats(out.rounding, length(absolute, rounding) * up + slop)
+    store_floats(out.residual, length(absolute, residual) * up + slop)
 
 
 cdef void quantize(
@@ -163,6 +180,8 @@ cdef void quantize(
     for j in range(code.width, code.width + 3):
         store_floats(columns + j * LANES, splat_floats(0))
     if code.bytes:
-        encode(code, columns, 4, BYTE_RANGE * are_queries, lines_out, stride, out)
+        encode(code, columns, 4, BYTE_RANGE * are_queries, False, lines_out, stride, out)
+    elif code.absolute:
+        encode(code, columns, 2, 0, True, lines_out, stride, out)
     else:
-        encode(code, columns, 2, 0, lines_out, stride, out)
+        encode(code, columns, 2, 0, False, lines_out, stride, out)

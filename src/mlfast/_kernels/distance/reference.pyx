@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, asin, cos, fabs, pow, sin, sqrt
 from libc.string cimport memset
 
 from mlfast._kernels.distance.folds cimport (
-    Absolute, Largest, Power, Product, Square, Terms, fold
+    Absolute, Largest, Power, Product, Square, Terms, fold, fold_and_fetch
 )
 from mlfast._kernels.distance.metric cimport (
     CHEBYSHEV,
@@ -23,11 +23,10 @@ from mlfast._kernels.distance.metric cimport (
     SQEUCLIDEAN,
     normalize,
 )
-from mlfast._kernels.distance.table cimport as_doubles, row_start, value_at
+from mlfast._kernels.distance.table cimport (
+    as_doubles, row_start, value_at, value_bytes
+)
 from mlfast._kernels.runtime.simd cimport prefetch, real
-
-cdef enum:
-    PREFETCHED_LINES = 64
 
 # Sums between these have lost nothing to underflow or overflow.
 cdef double TINY = 1e-280
@@ -49,7 +48,10 @@ cdef Ruler make_ruler(
     const Space* space, const Rows* queries, const Rows* rows, double* scratch
 ) noexcept nogil:
     cdef double values = row_start(rows, rows.count) / <double>max(rows.count, 1)
-    cdef double per_value = 25 if rows.starts else 0.5 if rows.single else 0.7
+    # Rows that a screen picks lie anywhere: in a large table, memory sets the pace.
+    cdef double size = values * rows.count * value_bytes(rows)
+    cdef double per_byte = 0.06 if size < 1e6 else 0.11 if size < 2e7 else 0.2
+    cdef double per_value = 25 if rows.starts else max(per_byte * value_bytes(rows), 0.4)
     if space.kind == COSINE or space.kind == MINKOWSKI:
         per_value *= 1.5 if space.p == <int>min(space.p, 64) else 16
     if space.kind == PRECOMPUTED:
@@ -100,9 +102,9 @@ cdef double cosine(
     return fold(<Square*>NULL, spare, other, width, NULL) / 2
 
 
-cdef inline double haversine(const double* a, const real* b) noexcept nogil:
+cdef inline double haversine(const double* a, double a_cos, const real* b) noexcept nogil:
     cdef double north = sin((a[0] - b[0]) / 2), east = sin((a[1] - b[1]) / 2)
-    cdef double square = north * north + cos(a[0]) * cos(b[0]) * east * east
+    cdef double square = north * north + a_cos * cos(b[0]) * east * east
     return 2 * asin(sqrt(min(max(square, 0), 1)))
 
 
@@ -118,9 +120,9 @@ cdef void measure_dense(
 ) noexcept nogil:
     cdef Terms terms = Terms(space.p, space.weights)
     cdef const real* b
-    cdef double total, a_square = 0
-    cdef Py_ssize_t i, ahead, line, lines = width * sizeof(real) // 64 + 1
-    cdef Py_ssize_t lead = 4 if lines <= 4 else 2 if lines <= 16 else 1
+    cdef double total, of_query = 0
+    cdef const real* upcoming
+    cdef Py_ssize_t i, lead = 4 if width < 64 else 2 if width < 256 else 1
     if space.kind == EUCLIDEAN and (width == 2 or width == 3):
         # Maps and point clouds, where a loop over columns would cost more than they do.
         for i in range(count):
@@ -134,25 +136,25 @@ cdef void measure_dense(
                 distances_out[i] = rescaled_minkowski(space, a, b, width, spare)
         return
     if space.kind == COSINE:
-        a_square = fold(<Product*>NULL, a, a, width, NULL)
+        of_query = fold(<Product*>NULL, a, a, width, NULL)
+    elif space.kind == HAVERSINE:
+        of_query = cos(a[0])
     for i in range(count):
-        for ahead in range(i + lead if i else 1, min(i + lead + 1, count)):
-            if numbers[ahead] != numbers[ahead - 1] + 1:  # the CPU follows runs itself
-                for line in range(min(lines, PREFETCHED_LINES)):
-                    prefetch(<const char*>(values + numbers[ahead] * width) + 64 * line)
         b = values + numbers[i] * width
+        upcoming = values + numbers[min(i + lead, count - 1)] * width
+        prefetch(upcoming + width - 1)
         if space.kind == EUCLIDEAN or space.kind == SQEUCLIDEAN:
-            total = fold(<Square*>NULL, a, b, width, NULL)
+            total = fold_and_fetch(<Square*>NULL, a, b, width, NULL, upcoming)
         elif space.kind == MANHATTAN:
-            total = fold(<Absolute*>NULL, a, b, width, NULL)
+            total = fold_and_fetch(<Absolute*>NULL, a, b, width, NULL, upcoming)
         elif space.kind == CHEBYSHEV:
             total = fold(<Largest*>NULL, a, b, width, &terms)
         elif space.kind == MINKOWSKI:
             total = fold(<Power*>NULL, a, b, width, &terms)
         elif space.kind == COSINE:
-            total = cosine(a, a_square, b, width, spare)
+            total = cosine(a, of_query, b, width, spare)
         else:
-            total = haversine(a, b)
+            total = haversine(a, of_query, b)
         if space.kind == EUCLIDEAN or space.kind == MINKOWSKI:
             total = (
                 root(space, total) if TINY < total < HUGE

@@ -3,7 +3,8 @@
 #
 # A panel stores line after line (see quantize.pxd) of PANEL_ROWS values; a group of
 # queries stores line after line of GROUP_SIZE. A row's score is q.x - |x|**2 / 2, so
-# the higher it is, the nearer the row.
+# the higher it is, the nearer the row. In the 1-norm it is sum(min(q, x)) - sum(x) / 2,
+# since |q - x| = q + x - 2 min(q, x) just as (q - x)**2 = q**2 + x**2 - 2 q x.
 
 from libc.stdint cimport int32_t
 
@@ -18,6 +19,7 @@ from mlfast._kernels.runtime.simd cimport (
     dot_shorts,
     load_ints,
     max_ints,
+    min_shorts,
     sign_mask,
     splat_ints,
     store_ints,
@@ -28,11 +30,16 @@ cdef enum:
     GROUP_SIZE = 6
     PANEL_VECTORS = VECTOR_REGISTERS // 8
     PANEL_ROWS = PANEL_VECTORS * LANES
+    # No row scores below -1.5 * 32128**2, and no padding above the lowest threshold.
+    LOWEST_THRESHOLD = -1_700_000_000
+    PADDING_BIAS = -2_000_000_000
 
 # Tags that choose a tile at compile time.
 cdef struct Bytes:
     char tag
 cdef struct Shorts:
+    char tag
+cdef struct Minima:
     char tag
 cdef struct Together:
     char tag
@@ -42,6 +49,7 @@ cdef struct Alone:  # one query of a group
 ctypedef fused Precision:
     Bytes
     Shorts
+    Minima
 
 ctypedef fused Company:
     Together
@@ -98,8 +106,12 @@ cdef inline Py_ssize_t score_strip(
                     for v in range(PANEL_VECTORS):
                         if Precision is Bytes:
                             sums[q][v] = dot_bytes(sums[q][v], word, rows[v])
-                        else:
+                        elif Precision is Shorts:
                             sums[q][v] = dot_shorts(sums[q][v], word, rows[v])
+                        else:
+                            sums[q][v] = dot_shorts(
+                                sums[q][v], min_shorts(word, rows[v]), splat_ints(0x10001)
+                            )
                 line, query = line + PANEL_ROWS, query + GROUP_SIZE
                 if line == chunk_end:
                     break

@@ -321,6 +321,14 @@ SIMD vint dot_shorts(vint sum, vint a, vint b) {
 #endif
 }
 
+SIMD vint min_shorts(vint a, vint b) {
+#ifdef X86
+    return (vint)X86(min_epi16)((x86_ints)a, (x86_ints)b);
+#else
+    return (vint)CHOOSE((vshort)a < (vshort)b, (vshort)a, (vshort)b);
+#endif
+}
+
 #if SIMD_AVX2
 /* Two wrapping 16-bit sums a lane: twice as fast as widening every product. */
 #define HAS_BYTE_DOT 1

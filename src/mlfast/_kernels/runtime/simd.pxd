@@ -65,6 +65,7 @@ cdef extern from "simd.h" nogil:
     vdouble min_doubles(vdouble, vdouble)
     vdouble max_doubles(vdouble, vdouble)
     vint min_ints(vint, vint)
+    vint min_shorts(vint, vint)  # of the two int16 values in each lane
     vint max_ints(vint, vint)
     vfloat abs_floats(vfloat)
     vdouble abs_doubles(vdouble)
