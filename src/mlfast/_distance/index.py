@@ -125,7 +125,9 @@ class Index:
     def _is_precomputed(self) -> bool:
         return self._metric.name == "precomputed"
 
-    def _precomputed_search(self, queries: Any, threads: int, skip_self: bool) -> Search:
+    def _precomputed_search(
+        self, queries: Any, threads: int, skip_self: bool
+    ) -> Search:
         kind = StoredEntries if sparse.issparse(queries) else Screen
         screen = kind(Table(self._rows), self._geometry)
         return Search(screen, Table(queries), threads, skip_self=skip_self)

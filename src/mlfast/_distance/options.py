@@ -68,7 +68,9 @@ def dense_options(rows: Any, table: Table, geometry: Geometry, k: int) -> list[O
     cost = count * (6 * width + 600) + survey.cost_of_seeds
     cells = [Option(build_cells, cost, filters[0].full_cost / 8)] * survey.is_clustered
     if width <= MEDIUM:
-        first = [*trees, *filters] if survey.contraction < TREELIKE else [*filters, *trees]
+        first = (
+            [*trees, *filters] if survey.contraction < TREELIKE else [*filters, *trees]
+        )
         return [*first, *cells, scan]
     if survey.contraction < TIGHT:
         return [*cells, *trees, *filters, scan]

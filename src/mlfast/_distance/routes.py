@@ -49,7 +49,9 @@ class TreeRoute(Route):
 
     def slowdown(self, n_queries: int) -> float:
         values = len(self.screen.table) * self.screen.geometry.width
-        return 1 if self._are_dense(n_queries) else 1 + 2 * min(values / CACHED_VALUES, 1)
+        return (
+            1 if self._are_dense(n_queries) else 1 + 2 * min(values / CACHED_VALUES, 1)
+        )
 
     def _are_dense(self, n_queries: int) -> bool:
         return n_queries >= max(len(self.screen.table) / ROWS_PER_QUERY, FEWEST_ORDERED)

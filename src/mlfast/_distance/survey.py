@@ -40,7 +40,7 @@ class Survey:
         last = int(np.argmax(radii / 1.25 <= radii[-1]))
         self._first_seeds = Seeds(seeds[: last + 1], float(radii[last]))
         self.contraction = self._first_seeds.radius / spread
-        # Some rows very near a seed and the rest far from all: more clusters than seeds.
+        # Some rows very near a seed, the rest far from all: more clusters than seeds.
         self.is_clustered = self.contraction < TIGHT or 1.5 * near < TIGHT * spread
         self._radius = min(2 * near, TIGHT * spread)
         self._most = min(len(table) // 40, max(2 * count, 200))

@@ -21,7 +21,9 @@ def _choose(supported: tuple[str, ...], cap: str) -> str:
 
 
 SUPPORTED_LEVELS = LEVELS[: cpu_features.highest_level() + 1]
-LEVEL = _choose(SUPPORTED_LEVELS, os.environ.get("MLFAST_CPU", "").lower() or LEVELS[-1])
+LEVEL = _choose(
+    SUPPORTED_LEVELS, os.environ.get("MLFAST_CPU", "").lower() or LEVELS[-1]
+)
 
 
 def compiled_folder(package: str) -> str:

@@ -96,7 +96,9 @@ class NeighborsEstimator(Estimator):
         if self._is_precomputed() and rows.shape[0] != rows.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, not {rows.shape}.")
         metric = engine_metric(self.effective_metric_, self.effective_metric_params_)
-        self._index = Index(rows, metric, threads, getattr(self, "n_neighbors", None) or 1)
+        self._index = Index(
+            rows, metric, threads, getattr(self, "n_neighbors", None) or 1
+        )
         # scikit-learn's estimators read these when they are fitted on one of ours.
         self._fit_method, self._tree = "brute", None
 

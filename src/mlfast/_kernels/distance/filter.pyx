@@ -40,7 +40,6 @@ from mlfast._kernels.runtime.simd cimport (
     below_ints,
     load_floats,
     load_ints,
-    mask_at_most,
     max_floats,
     sign_mask,
     splat_floats,
@@ -175,7 +174,9 @@ cdef class Filter(Screen):
                     best, quantized.half_square[lane],
                     quantized.rounding[lane] + cell.rounding, quantized.residual[lane],
                 )
-                scratch.thresholds[n_visitors] = threshold(code, scratch.visitors + n_visitors, cell)
+                scratch.thresholds[n_visitors] = threshold(
+                    code, scratch.visitors + n_visitors, cell
+                )
                 words = scratch.groups + n_visitors % GROUP_SIZE
                 words += n_visitors // GROUP_SIZE * GROUP_SIZE * code.lines
                 for line in range(code.lines):

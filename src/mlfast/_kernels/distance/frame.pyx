@@ -4,8 +4,9 @@ The frame comes from a sample and shrugs off outliers. A poor one costs time and
 an answer: screens bound the error of whatever they store.
 """
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 
+from mlfast._kernels.distance.folds cimport Largest, Terms, fold
 from mlfast._kernels.distance.metric cimport embed
 from mlfast._kernels.distance.table cimport row_values, sampled
 from mlfast._kernels.runtime.simd cimport (
@@ -25,7 +26,6 @@ from mlfast._kernels.runtime.simd cimport (
     vdouble,
     vfloat,
 )
-from mlfast._kernels.distance.folds cimport Largest, Terms, fold
 
 
 cdef double typical(const double* sizes, Py_ssize_t count, double share) noexcept nogil:

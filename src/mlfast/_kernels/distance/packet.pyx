@@ -2,7 +2,7 @@
 
 Nearby queries visit the same leaves, so they share one traversal and its mispredicted
 branches. Each lane keeps its least keys in order by minima and maxima alone. A key is a
-score whose last bits give way to the point's place in a list that the lanes share.
+score whose last bits give way to the point's place: a leaf, and a position in it.
 
 A few more keys than k are kept. If the last is beyond a lane's limit, no row that the
 lane dropped is wanted. Otherwise there are near-ties, and that query goes alone.
@@ -36,12 +36,8 @@ from mlfast._kernels.runtime.simd cimport (
     below_ints,
     bits_float,
     choose_floats,
-    compress_ints,
-    count_bits,
-    first_lanes,
     float_bits,
     lane_max,
-    lane_numbers,
     load_floats,
     load_ints,
     mask_at_most,
@@ -62,20 +58,21 @@ from mlfast._kernels.runtime.simd cimport (
 cdef enum:
     BATCH = 4  # points that are scored, and keys that are inserted, together
     MOST_KEPT = LARGEST_PACKET_K + 8
-    PLACE_MASK = 2047  # leaves 12 bits of a score's mantissa
+    MOST_LEAVES = 64
+    PLACE_MASK = MOST_LEAVES * LEAF_SIZE - 1  # leaves 11 bits of a score's mantissa
     INFINITE_BITS = 0x7f800000
 
 
 cdef struct Packet:
     const Tree* tree
-    Py_ssize_t k, n_kept, n_listed
+    Py_ssize_t k, n_kept, n_leaves
     double[WIDEST_PACKET * LANES] coordinates  # by column, in the tree's precision
     double[WIDEST_PACKET] centre
     float[LANES] from_centre, offset, limit
     float factor
     float reach  # no box with a higher score from the centre is within any limit
     int32_t[MOST_KEPT * LANES] kept
-    int32_t[PLACE_MASK + LEAF_SIZE + BATCH] listed
+    int32_t[MOST_LEAVES] leaves  # where those that gave a key start
     Py_ssize_t scored
 
 
@@ -120,66 +117,43 @@ cdef inline void tighten(const NormTag* norm, Packet* packet) noexcept nogil:
         packet.reach *= packet.reach
 
 
-cdef inline Py_ssize_t list_reached(
-    const NormTag* norm, const Packet* packet, const real* points, Py_ssize_t size,
-    int32_t* positions_out,
-) noexcept nogil:
-    """List a leaf's points that are within reach of the centre: most are not."""
-    cdef const real* centre = <const real*>packet.centre
-    cdef Py_ssize_t v, j, count = 0
-    cdef vfloat scores
-    cdef unsigned mask
-    for v in range(block_count(size, LANES)):
-        scores = splat_floats(0)
-        for j in range(packet.tree.width):
-            scores = add_gaps(norm, scores, offsets(points + j * size + v * LANES, centre[j]))
-        mask = mask_at_most(scores, splat_floats(packet.reach)) & first_lanes(size - v * LANES)
-        compress_ints(positions_out + count, lane_numbers() + splat_ints(v * LANES), mask)
-        count += count_bits(mask)
-    store_ints(positions_out + count, splat_ints(0))
-    return count
-
-
 cdef inline void scan_leaf(
     const NormTag* norm, Packet* packet, const real* queries, Child leaf
 ) noexcept nogil:
-    cdef Py_ssize_t width = packet.tree.width, batch, i, j, n_new = 0, place
+    cdef Py_ssize_t width = packet.tree.width, size = leaf.size, batch, i, j
     cdef const real* points = <const real*>packet.tree.points + leaf.first * width
-    cdef const int32_t* numbers = packet.tree.numbers + leaf.first
-    cdef int32_t* listed = packet.listed + packet.n_listed
     cdef int32_t[(LEAF_SIZE + BATCH) * LANES] keys
-    cdef int32_t[LEAF_SIZE + LANES] reached
-    cdef const int32_t* positions
+    cdef int32_t* end = keys
     cdef vfloat[BATCH] scores
     cdef vfloat gaps, limit = load_floats(packet.limit)
-    cdef vint leading = splat_ints(~PLACE_MASK)
-    cdef Py_ssize_t count = list_reached(norm, packet, points, leaf.size, reached)
-    for batch in range(block_count(count, BATCH)):
-        positions = &reached[batch * BATCH]
+    cdef vint place = splat_ints(packet.n_leaves * LEAF_SIZE)
+    for batch in range(block_count(size, BATCH)):
         for i in range(BATCH):
             scores[i] = splat_floats(0)
-        for j in range(width):
+        for j in range(WIDEST_PACKET):  # a fixed count, which the compiler unrolls
+            if j == width:
+                break
             for i in range(BATCH):
-                gaps = offsets(queries + j * LANES, points[j * leaf.size + positions[i]])
+                gaps = offsets(queries + j * LANES, points[j * size + batch * BATCH + i])
                 scores[i] = add_gaps(norm, scores[i], gaps)
         for i in range(BATCH):
-            store_ints(&keys[n_new * LANES], float_bits(scores[i]))
-            listed[n_new] = numbers[positions[i]]
-            n_new += (mask_at_most(scores[i], limit) != 0) & (batch * BATCH + i < count)
-    packet.scored += leaf.size
-    if not n_new:
+            store_ints(end, float_bits(scores[i]) & splat_ints(~PLACE_MASK) | place)
+            place = place + splat_ints(1)
+            end += LANES * (mask_at_most(scores[i], limit) != 0)
+    packet.scored += size
+    while end != keys and end[-LANES] & (LEAF_SIZE - 1) >= size:  # read past the leaf
+        end -= LANES
+    if end == keys:
         return
-    for i in range(n_new):
-        place = packet.n_listed + i
-        store_ints(&keys[i * LANES], load_ints(&keys[i * LANES]) & leading | splat_ints(place))
-    for i in range(n_new, n_new + BATCH):
-        store_ints(&keys[i * LANES], splat_ints(INT32_MAX))
-    for batch in range(block_count(n_new, BATCH)):
+    for i in range(BATCH):
+        store_ints(end + i * LANES, splat_ints(INT32_MAX))
+    for batch in range(block_count(end - keys, BATCH * LANES)):
         insert(packet, &keys[batch * BATCH * LANES])
-    packet.n_listed += n_new
+    packet.leaves[packet.n_leaves] = leaf.first
+    packet.n_leaves += 1
     tighten(norm, packet)
-    if packet.n_listed > PLACE_MASK:
-        packet.reach = -1  # the queries are too scattered to share a list
+    if packet.n_leaves == MOST_LEAVES:
+        packet.reach = -1  # the queries are too scattered to travel together
 
 
 cdef void descend(
@@ -233,7 +207,7 @@ cdef void travel(
     for j in range(packet.n_kept):
         store_ints(packet.kept + j * LANES, splat_ints(INT32_MAX))
     store_floats(packet.limit, splat_floats(INFINITY))
-    packet.n_listed, packet.reach = 0, INFINITY
+    packet.n_leaves, packet.reach = 0, INFINITY
     descend(norm, packet, queries, 0)
 
 
@@ -258,6 +232,7 @@ cdef void search_packet(
     cdef Py_ssize_t lane, i, member, n_wanted
     cdef Widening widened
     cdef int32_t limit
+    cdef unsigned place
     for lane in range(LANES):
         member = members[min(lane, count - 1)]
         lane_points[lane] = points + member * packet.tree.width
@@ -275,7 +250,8 @@ cdef void search_packet(
         while packet.kept[n_wanted * LANES + lane] <= limit:
             n_wanted += 1
         for i in range(n_wanted):
-            numbers[i] = packet.listed[packet.kept[i * LANES + lane] & PLACE_MASK]
+            place = packet.kept[i * LANES + lane] & PLACE_MASK
+            numbers[i] = packet.tree.numbers[packet.leaves[place // LEAF_SIZE] + place % LEAF_SIZE]
         admit(queries + members[lane], numbers, NULL, n_wanted)
         queries[members[lane]].limit = -1
 

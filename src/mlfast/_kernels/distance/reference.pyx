@@ -132,7 +132,9 @@ cdef void measure_dense(
             else:
                 total = fold(<Square*>NULL, a, b, 3, NULL)
             distances_out[i] = sqrt(total)
-            if not TINY < total < HUGE:
+            if not TINY < total < HUGE and (
+                a[0] != b[0] or a[1] != b[1] or a[width - 1] != b[width - 1]
+            ):
                 distances_out[i] = rescaled_minkowski(space, a, b, width, spare)
         return
     if space.kind == COSINE:

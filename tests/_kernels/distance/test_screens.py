@@ -12,9 +12,16 @@ from mlfast._kernels.distance.kdtree import KdTree
 from mlfast._kernels.distance.panels import Panels
 from mlfast._kernels.distance.screen import Screen
 from mlfast._kernels.distance.table import Table
-from tests._distance import brute_force
-from tests._distance.brute_force import assert_identical
-from tests._distance.datasets import DATASETS, clustered, isotropic, mostly_zero
+from tests._kernels.distance import brute_force
+from tests._kernels.distance.brute_force import assert_identical, measured
+from tests._kernels.distance.datasets import (
+    DATASETS,
+    clustered,
+    corners,
+    isotropic,
+    lattice,
+    mostly_zero,
+)
 
 THREADS = 2
 
@@ -35,13 +42,6 @@ def routes(rows, geometry):
 def search(route, queries):
 
     return route.search(Table(queries), THREADS)
-
-
-def measured(queries, rows, geometry):
-    """All reference distances, with no screen involved."""
-    everything = search(Route(Screen(Table(rows), geometry)), queries)
-    count = queries.shape[0]
-    return everything.within(np.full(count, np.inf), False, 2**40)[2].reshape(count, -1)
 
 
 def check_route(route, queries, distances, rng):
@@ -137,6 +137,45 @@ def test_queries_far_from_all_rows(shift):
 
 
 @pytest.mark.parametrize("dataset", DATASETS)
+@pytest.mark.parametrize("name", ["euclidean", "manhattan", "chebyshev"])
+def test_packets_of_ordered_queries(dataset, name):
+    rng = np.random.default_rng([len(name), DATASETS.index(dataset)])
+    width = rng.integers(1, 5)
+    rows, _ = draw(rng, dataset, rng.integers(400, 700), width)
+    distances = brute_force.all_distances(rows, rows, name)
+    for precise in (False, True):
+        tree = KdTree(Table(rows), Metric(name).geometry(width), precise, THREADS)
+        for k, skip_self in [(1, True), (rng.integers(2, 20), False), (127, True)]:
+            found = TreeRoute(tree).search(tree.table, THREADS, skip_self).nearest(k)
+            assert_identical(found, brute_force.nearest(distances, k, skip_self))
+
+
+def test_wrong_guesses_are_searched_again():
+    """All 60 near rows but 15 lie late in the order in which the filter takes them."""
+    rng = np.random.default_rng(0)
+    count, step = 2003, 1238  # a prime, and the first whole number above count / phi
+    rows = isotropic(rng, count, 12) + 20
+    visited = np.arange(count) * step % count
+    rows[visited[:15]] = 0.1 * isotropic(rng, 15, 12)
+    rows[visited[-45:]] = isotropic(rng, 45, 12) + 3
+    queries = 0.1 * isotropic(rng, 9, 12)
+    expected = brute_force.nearest(brute_force.all_distances(queries, rows), 60)
+    for route in routes(rows, Metric("euclidean").geometry(12)):
+        assert_identical(search(route, queries).nearest(60), expected)
+
+
+@pytest.mark.parametrize("dataset", [isotropic, corners, lattice])
+@pytest.mark.parametrize("name", ["euclidean", "manhattan"])
+def test_thousands_of_columns(dataset, name):
+    rng = np.random.default_rng(0)
+    rows, queries = draw(rng, dataset, 100, 4099)
+    geometry = Metric(name).geometry(4099)
+    distances = measured(queries, rows, geometry)
+    for route in routes(rows, geometry):
+        check_route(route, queries, distances, rng)
+
+
+@pytest.mark.parametrize("dataset", DATASETS)
 @pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "manhattan", "cosine"])
 def test_sparse_rows_give_the_dense_bits(dataset, name):
     rng = np.random.default_rng(DATASETS.index(dataset))
@@ -164,4 +203,6 @@ def test_sparse_rows_with_a_billion_columns():
 
     geometry = Metric("euclidean").geometry(10**9)
     route = Route(InvertedIndex(Table(spread_out(rows)), geometry))
-    check_route(route, spread_out(queries), brute_force.all_distances(queries, rows), rng)
+    check_route(
+        route, spread_out(queries), brute_force.all_distances(queries, rows), rng
+    )

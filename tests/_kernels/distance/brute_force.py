@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from mlfast._kernels.distance.screen import Screen
+from mlfast._kernels.distance.table import Table
+from mlfast._kernels.neighbors.search import Search
+
 
 def ordered_sum(terms):
     """Sum the last axis in the reference order: eight sums, pairwise, then the rest."""
@@ -23,6 +27,13 @@ def all_distances(queries, rows, name="euclidean"):
         return ordered_sum(gaps)
     squares = ordered_sum(gaps * gaps)
     return {"euclidean": np.sqrt(squares), "sqeuclidean": squares}[name]
+
+
+def measured(queries, rows, geometry):
+    """All the kernel's reference distances, with no screen involved."""
+    count = queries.shape[0]
+    search = Search(Screen(Table(rows), geometry), Table(queries), 2)
+    return search.within(np.full(count, np.inf), False, 2**40)[2].reshape(count, -1)
 
 
 def nearest(distances, k, skip_self=False):

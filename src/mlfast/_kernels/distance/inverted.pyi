@@ -1,0 +1,3 @@
+from mlfast._kernels.distance.screen import Screen
+
+class InvertedIndex(Screen): ...
