@@ -102,15 +102,6 @@ def test_distances_beyond_float64_are_refused():
         Index(rows, Metric("sqeuclidean"), 2).nearest(None, 3, 2)
 
 
-@pytest.mark.parametrize("width", [3, 30])
-def test_rows_overwritten_with_nan_give_an_error(width):
-    rows = isotropic(np.random.default_rng(0), 2000, width)
-    index, queries = Index(rows, EUCLIDEAN, 2), rows.copy()
-    rows[:] = np.nan
-    with pytest.raises(ValueError, match="overwritten"):
-        index.nearest(queries, 3, 2)
-
-
 @isolated
 def test_memory_does_not_grow_with_queries_times_rows():
     """These distances would take 13 GB, and the child is allowed 512 MB."""

@@ -7,7 +7,7 @@ its limit still reaches.
 """
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport INT32_MAX, int32_t
 
 from mlfast._kernels.distance.candidates cimport (
@@ -78,6 +78,7 @@ cdef struct Scratch:
     Visitor* visitors
     Candidates** callers
     float* home_distances
+    float* covered  # a query has been to the cells this near its home, and to no other
     Log log
 
 
@@ -134,6 +135,7 @@ cdef class Filter(Screen):
         scratch.visitors = <Visitor*>carve(&free, sizeof(Visitor) * count)
         scratch.callers = <Candidates**>carve(&free, sizeof(void*) * count)
         scratch.home_distances = <float*>carve(&free, 4 * count)
+        scratch.covered = <float*>carve(&free, 4 * count)
         scratch.log.scores = <int32_t*>carve(&free, 4 * LANES * logged)
         scratch.log.labels = <int32_t*>carve(&free, 4 * logged)
         return free
@@ -265,7 +267,7 @@ cdef class Filter(Screen):
         cdef double check_at = bench.cost + 1e6
         # A guess pays where the rows that pass cost about as much as the tiles.
         cdef bint guessing = bench.may_guess and distances_out != NULL and (
-            4 * rank < cell.n_panels * PANEL_ROWS and cell.n_panels * panel_cost < 8000 * rank
+            4 * rank < cell.size and cell.n_panels * panel_cost < 8000 * rank
         )
         count = self.receive(cell, scratch, count, distances_out)
         while count and seen < cell.n_panels:
@@ -288,13 +290,39 @@ cdef class Filter(Screen):
                 if stopping():
                     return
 
+    cdef void start_at_home(
+        self, const Scratch* scratch, Py_ssize_t first, Py_ssize_t count
+    ) noexcept nogil:
+        """Visit the callers' home, and its nearest cells until they hold enough rows.
+
+        A distant cell resolves a query poorly, so it must not be met without a limit.
+        """
+        cdef const Cell* cells = self.panels.cells
+        cdef Py_ssize_t i, home = scratch.callers[0].home, n_cells = self.panels.n_cells
+        cdef Py_ssize_t missing = scratch.callers[0].bench.k - cells[home].size
+        cdef const float* gaps = self.panels.gaps + home * n_cells
+        cdef float nearest, covered = -1
+        self.visit(cells + home, scratch, count, scratch.home_distances + first)
+        while missing > 0:
+            nearest = INFINITY
+            for i in range(n_cells):
+                if covered < gaps[i] < nearest and i != home:
+                    nearest = gaps[i]
+            for i in range(n_cells):
+                if gaps[i] == nearest and i != home:
+                    self.visit(cells + i, scratch, count, NULL)
+                    missing -= cells[i].size
+            covered = nearest
+        for i in range(first, first + count):
+            scratch.covered[i] = covered
+
     cdef void sweep(
         self, Candidates* queries, Py_ssize_t count, char* memory
     ) noexcept nogil:
         cdef Scratch scratch
         cdef const Cell* cells = self.panels.cells
         cdef Py_ssize_t i, cell, n_callers, first = 0, n_cells = self.panels.n_cells
-        cdef double error = 0, scale = self.panels.scale, clearance
+        cdef double error = 0, scale = self.panels.scale, gap, clearance
         self.lay_out(&scratch, memory, count)
         for i in range(count):
             if self.geometry.space.weights:
@@ -305,20 +333,22 @@ cdef class Filter(Screen):
             set_gauge(queries + i, Gauge(scale, 1 + 1e-6, error, False))
             scratch.callers[i - first] = queries + i
             if i + 1 == count or queries[i + 1].home != queries[i].home:
-                self.visit(
-                    cells + queries[i].home, &scratch, i + 1 - first,
-                    scratch.home_distances + first,
-                )
+                self.start_at_home(&scratch, first, i + 1 - first)
                 first = i + 1
         for cell in range(n_cells if n_cells > 1 else 0):
             n_callers = 0
             for i in range(count):
-                clearance = self.panels.gaps[cell * n_cells + queries[i].home] - self.growth * (
+                gap = self.panels.gaps[cell * n_cells + queries[i].home]
+                clearance = gap - self.growth * (
                     scratch.home_distances[i] + cells[queries[i].home].unit
                     + (cells[cell].radius + 1) * cells[cell].unit
                 )
                 scratch.callers[n_callers] = queries + i
-                n_callers += (clearance <= queries[i].limit) & (queries[i].home != cell)
+                n_callers += (
+                    (clearance <= queries[i].limit)
+                    & (gap > scratch.covered[i])
+                    & (queries[i].home != cell)
+                )
             queries.bench.cost += 4 * count
             if n_callers:
                 self.visit(cells + cell, &scratch, n_callers, NULL)

@@ -7,7 +7,7 @@ from mlfast._kernels.distance.quantize cimport Code
 # Rows that are quantised in one frame. Lengths are in its integer units.
 cdef struct Cell:
     Frame frame
-    Py_ssize_t first_panel, n_panels
+    Py_ssize_t size, first_panel, n_panels
     Py_ssize_t step  # position i holds its row i * step, modulo its size
     float unit  # in the scale common to all cells
     float rounding  # the largest of its rows'

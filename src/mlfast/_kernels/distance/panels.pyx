@@ -147,7 +147,8 @@ cdef class Panels:
         for i in range(n_cells):
             self.cells[i].frame.centre = &centres[i, 0]
             self.cells[i].first_panel = build.n_panels
-            self.cells[i].n_panels = block_count(edges[i + 1] - edges[i], PANEL_ROWS)
+            self.cells[i].size = edges[i + 1] - edges[i]
+            self.cells[i].n_panels = block_count(self.cells[i].size, PANEL_ROWS)
             build.n_panels += self.cells[i].n_panels
         build.scratch_size = (FRAME_DRAWS + 1) * (width + 3)
         cdef double[::1] scratch = np.empty(threads * build.scratch_size)

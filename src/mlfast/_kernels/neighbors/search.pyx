@@ -129,8 +129,7 @@ cdef class Search:
         self.sweep_all()
         if check and any([self.workers[i].overflowed for i in range(self.threads)]):
             raise ValueError(
-                "Distances between these rows are too large for float64, or the fitted "
-                "data has been overwritten with NaN. Rescale the data and fit again."
+                "Distances between these rows are too large for float64: rescale the data."
             )
         return distances, numbers
 

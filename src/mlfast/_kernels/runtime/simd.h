@@ -110,6 +110,7 @@ SIMD vint round_to_ints(vfloat v) {
     return (vint)(v + 12582912.0f) - (vint)splat_floats(12582912.0f);
 }
 
+
 SIMD void prefetch(const void *address) {
     __builtin_prefetch(address);
     __asm__ volatile(""); /* or GCC drops calls to a function that only prefetches */
