@@ -14,6 +14,7 @@ import numpy as np
 
 from mlfast._distance.options import Option, dense_options, sparse_options
 from mlfast._distance.routes import Route
+from mlfast._distance.trial import Trial
 from mlfast._kernels.distance.metric import Geometry
 from mlfast._kernels.distance.table import Table
 from mlfast._kernels.neighbors.search import Search
@@ -38,17 +39,16 @@ class Finder:
     """Searches rows of one format; the queries have that format too."""
 
     def __init__(self, rows: Any, geometry: Geometry, threads: int, k: int) -> None:
-        self.rows, self.table = rows, Table(rows)
+        self.rows, self.table, self._geometry = rows, Table(rows), geometry
         if isinstance(rows, np.ndarray):
             self._options = dense_options(rows, self.table, geometry, k)
         else:
             self._options = sparse_options(self.table, geometry, rows.nnz)
-        route = self._options[0].build(threads)
+        route = self._options[0].build(threads, None)
         assert route is not None
         self._chosen = self._options[0], route
         self._costs: dict[Hashable, dict[Option, Cost]] = {}
         self._served = 0
-        self._visited_share: float | None = None
 
     def search(
         self, queries: Any, threads: int, skip_self: bool, kind: Hashable, probe: Probe
@@ -78,52 +78,30 @@ class Finder:
             costs[option] = Cost(total * route.slowdown(count), wasted)
             return costs[option].total
 
-        def visited_share() -> float:
-            if self._visited_share is None:
-                self._visited_share = _visited_share(chosen[1], sample, threads)
-            return self._visited_share
-
         chosen = self._chosen
-        least = cost_of(*chosen)
+        trial = Trial(sample, self._geometry, threads, chosen[1], cost_of(*chosen))
         for option in self._options:
             if (
                 option is not chosen[0]
-                and option.build_cost < BUILD_SHARE * least * self._served
-                and _promise(option, costs, visited_share) < WORTH_TRYING * least
+                and option.build_cost < BUILD_SHARE * trial.least * self._served
+                and _promise(option, costs, trial) < WORTH_TRYING * trial.least
             ):
-                route = option.build(threads)
+                route = option.build(threads, trial)
                 if route is None:
                     costs[option] = Cost(math.inf, 0)
-                elif (cost := cost_of(option, route)) < least:
-                    chosen, least = (option, route), cost
+                elif (cost := cost_of(option, route)) < trial.least:
+                    chosen, trial.route, trial.least = (option, route), route, cost
         self._chosen = chosen
 
 
-def _promise(
-    option: Option, costs: dict[Option, Cost], visited_share: Callable[[], float]
-) -> float:
+def _promise(option: Option, costs: dict[Option, Cost], trial: Trial) -> float:
     """The least that a query may cost by this option, from what is known so far."""
     if option in costs:
         return costs[option].total
     if option.coarser in costs:
         total, wasted = costs[option.coarser]
-        added = (total if option.prunes else option.full_cost) / 2
-        # Each row that is measured in vain was also screened and kept in vain.
-        return total + added - (4 if option.prunes else 1.5) * wasted
-    return option.full_cost * (visited_share() if option.prunes else 1)
-
-
-def _visited_share(route: Route, queries: Table, threads: int) -> float:
-    """The least share of the rows that a tree may score, by their intrinsic dimension.
-
-    In D dimensions, the ratio of a neighbour's distance to a later one's has a mean
-    logarithm of -1 / D. A tree then visits more than 2**D leaves.
-    """
-    distances = route.search(queries, threads).nearest(17, check=False)[0][:, 1:]
-    with np.errstate(all="ignore"):
-        logarithms = np.log(distances[:, -1:] / distances[:, :-1])
-    logarithms = logarithms[np.isfinite(logarithms)]
-    if route.screen.geometry.name in ("sqeuclidean", "cosine"):
-        logarithms /= 2
-    dimension = len(logarithms) / max(float(logarithms.sum()), 1e-9)
-    return min(float(32 * 2 ** min(dimension, 32)) / len(route.screen.table), 1)
+        # A tree's rounding also widens what it visits; a filter's tiles stay the same.
+        if option.share:
+            return 1.5 * total - 4 * wasted
+        return total + option.full_cost / 2 - 1.5 * wasted
+    return option.full_cost * (option.share(trial) if option.share else 1)

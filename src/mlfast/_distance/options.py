@@ -8,8 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mlfast._distance.routes import CellRoute, Route, TreeRoute
+from mlfast._distance.routes import CellRoute, ProjectedRoute, Route, TreeRoute
+from mlfast._distance.spectrum import FEWEST_AXES, best_projection, most_axes
 from mlfast._distance.survey import TIGHT, Survey
+from mlfast._distance.trial import Trial
 from mlfast._kernels.distance.filter import HAS_BYTES, VECTOR_LANES, Filter
 from mlfast._kernels.distance.inverted import InvertedIndex
 from mlfast._kernels.distance.kdtree import KdTree
@@ -30,23 +32,26 @@ TREELIKE = 0.35  # a contraction that no cloud of over NARROW dimensions shows
 
 @dataclass(eq=False, slots=True)
 class Option:
-    build: Callable[[int], Route | None]  # takes the thread count
+    # Takes the thread count, and a trial unless it is the first option.
+    build: Callable[[int, Trial | None], Route | None]
     build_cost: float = 0
     full_cost: float = 0  # of screening every row for one query
-    prunes: bool = False  # screens fewer rows, the lower their intrinsic dimension
+    share: Callable[[Trial], float] | None = None  # of that, at best, if it prunes
     coarser: "Option | None" = None  # the same screen at half the precision and cost
 
 
 def sparse_options(table: Table, geometry: Geometry, stored: int) -> list[Option]:
     if stored and geometry.name in ("euclidean", "sqeuclidean", "manhattan", "cosine"):
-        return [Option(lambda _: Route(InvertedIndex(table, geometry)))]
-    return [Option(lambda _: Route(Screen(table, geometry)))]
+        return [Option(lambda *_: Route(InvertedIndex(table, geometry)))]
+    return [Option(lambda *_: Route(Screen(table, geometry)))]
 
 
 def dense_options(rows: Any, table: Table, geometry: Geometry, k: int) -> list[Option]:
     """List the options, the likeliest winner first."""
     count, width = len(table), geometry.width
-    scan = Option(lambda _: Route(Screen(table, geometry)), 0, count * (25 + width / 2))
+    scan = Option(
+        lambda *_: Route(Screen(table, geometry)), 0, count * (25 + width / 2)
+    )
     if count < FEWEST_SCREENED or width > MAX_WIDTH:
         return [scan]
     trees = _trees(table, geometry) if width <= WIDEST_TREE else []
@@ -59,7 +64,7 @@ def dense_options(rows: Any, table: Table, geometry: Geometry, k: int) -> list[O
         return [*filters, *trees, scan]
     survey = Survey(table, geometry)
 
-    def build_cells(threads: int) -> Route | None:
+    def build_cells(threads: int, _: Trial | None) -> Route | None:
         if (found := survey.seeds()) is None:
             return None
         reach = geometry.distance_at(1.5 * found.radius)
@@ -72,20 +77,25 @@ def dense_options(rows: Any, table: Table, geometry: Geometry, k: int) -> list[O
             [*trees, *filters] if survey.contraction < TREELIKE else [*filters, *trees]
         )
         return [*first, *cells, scan]
+    projected = _projected(rows, table, geometry)
     if survey.contraction < TIGHT:
-        return [*cells, *trees, *filters, scan]
-    return [filters[0], *cells, *filters[1:], *trees, scan]
+        return [*cells, *projected, *trees, *filters, scan]
+    return [filters[0], *cells, *projected, *filters[1:], *trees, scan]
 
 
 def _trees(table: Table, geometry: Geometry) -> list[Option]:
     count, width = len(table), geometry.width
 
+    def visited_share(trial: Trial) -> float:
+        # In D dimensions, a search visits more than 2**D leaves.
+        return min(float(32 * 2 ** min(trial.dimension, 32)) / count, 1)
+
     def option(size: int, coarser: Option | None) -> Option:
         return Option(
-            lambda threads: TreeRoute(KdTree(table, geometry, size == 8, threads)),
+            lambda threads, _: TreeRoute(KdTree(table, geometry, size == 8, threads)),
             count * (width + 1) * math.log2(count / 16) * size / 3,
             count * (width + 3) * size * 0.4 / VECTOR_LANES,
-            True,
+            visited_share,
             coarser,
         )
 
@@ -97,16 +107,44 @@ def _filters(table: Table, geometry: Geometry, k: int) -> list[Option]:
     count, width = len(table), geometry.width
 
     def option(size: int, wasted: float, coarser: Option | None) -> Option:
-        def build(threads: int) -> Route:
+        def build(threads: int, _: Trial | None) -> Route:
             panels = Panels(table, geometry, size == 1, threads)
             return Route(Filter(table, geometry, panels))
 
         tiles = count * (width * size / 4 + 2) * 0.62 / VECTOR_LANES
         full_cost = tiles + 2000 + k * (150 + width / 2) * (1 + wasted)
-        return Option(build, count * (3 * width + 20), full_cost, False, coarser)
+        return Option(build, count * (3 * width + 20), full_cost, None, coarser)
 
     if not HAS_BYTES or width < NARROW or geometry.norm == 1:
         return [option(2, 0, None)]
     # In a Gaussian cloud, about this many rows lie in the margin for each one wanted.
     coarse = option(1, 0.2 + width / 180, None)
     return sorted([coarse, option(2, 0, coarse)], key=lambda each: each.full_cost)
+
+
+def _projected(rows: Any, table: Table, geometry: Geometry) -> list[Option]:
+    count, width, axes = len(table), geometry.width, most_axes(geometry.width)
+    if geometry.norm != 2 or geometry.is_weighted or axes < FEWEST_AXES:
+        return []
+    axis_cost, distance_cost = 0.31 / VECTOR_LANES, 50 + 0.8 * width
+
+    def build(threads: int, trial: Trial | None) -> Route | None:
+        assert trial is not None
+        reach = trial.chords[:, trial.chords.shape[1] // 2]
+        found = best_projection(
+            rows, geometry, trial.queries, reach, axis_cost / distance_cost, threads
+        )
+        if found is None:
+            return None
+        projection, passed = found
+        if passed * count * distance_cost > trial.least:
+            return None
+        return ProjectedRoute(table, geometry, projection, threads)
+
+    def share(trial: Trial) -> float:
+        if trial.dimension > axes / 1.5:
+            return math.inf
+        return min(float(32 * 2**trial.dimension) / count, 1)
+
+    cost = count * width * (2 + axes / (2 * VECTOR_LANES)) + 10 * width * axes**2 + 3e6
+    return [Option(build, cost, count * axes * axis_cost, share)]

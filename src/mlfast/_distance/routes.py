@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from mlfast._distance.metric import Metric
 from mlfast._kernels.distance.duplicates import list_members
 from mlfast._kernels.distance.filter import Filter
 from mlfast._kernels.distance.kdtree import KdTree
 from mlfast._kernels.distance.metric import Geometry
 from mlfast._kernels.distance.panels import Panels
 from mlfast._kernels.distance.partition import Partition
+from mlfast._kernels.distance.projection import Projection
 from mlfast._kernels.distance.screen import Screen
 from mlfast._kernels.distance.table import Table
 from mlfast._kernels.neighbors.search import Search
@@ -17,6 +19,7 @@ from mlfast._kernels.neighbors.search import Search
 # Queries are worth ordering when those next to each other would share leaves.
 ROWS_PER_QUERY = 6
 FEWEST_ORDERED = 2000
+WIDEST_PROJECTED_TREE = 16
 CACHED_VALUES = 1 << 22
 
 
@@ -84,3 +87,36 @@ class CellRoute(Route):
             homes = self._cell_of_seed[self._nearest_seed(queries, threads)[1]]
             order = list_members(homes, len(self._cell_of_seed))[0]
         return Search(self.screen, queries, threads, order, homes, skip_self)
+
+
+class ProjectedRoute(Route):
+    """Screens rows along a few axes, which bounds their distances from below."""
+
+    def __init__(
+        self, table: Table, geometry: Geometry, projection: Projection, threads: int
+    ) -> None:
+        self._table, self._geometry, self._projection = table, geometry, projection
+        points, self._errors = projection.apply(table, False, threads)
+        shadows, plain = Table(points), Metric("euclidean").geometry(points.shape[1])
+        self._inner: Route
+        if plain.width <= WIDEST_PROJECTED_TREE:
+            self._inner = TreeRoute(KdTree(shadows, plain, False, threads))
+        else:
+            panels = Panels(shadows, plain, False, threads)
+            self._inner = Route(Filter(shadows, plain, panels))
+        super().__init__(self._inner.screen)
+
+    def search(self, queries: Table, threads: int, skip_self: bool = False) -> Search:
+        # By cosine, a row of zeros has another point as a query.
+        if queries is self._table and self._geometry.name != "cosine":
+            shadows, errors = self.screen.table, self._errors
+        else:
+            points, errors = self._projection.apply(queries, True, threads)
+            shadows = Table(points)
+        search = self._inner.search(shadows, threads, skip_self)
+        stretch = self._projection.stretch
+        search.measure_by(self._table, queries, self._geometry, stretch, errors)
+        return search
+
+    def slowdown(self, n_queries: int) -> float:
+        return self._inner.slowdown(n_queries)

@@ -5,11 +5,12 @@ import pytest
 from scipy import sparse
 
 from mlfast._distance import Metric
-from mlfast._distance.routes import CellRoute, Route, TreeRoute
+from mlfast._distance.routes import CellRoute, ProjectedRoute, Route, TreeRoute
 from mlfast._kernels.distance.filter import Filter
 from mlfast._kernels.distance.inverted import InvertedIndex
 from mlfast._kernels.distance.kdtree import KdTree
 from mlfast._kernels.distance.panels import Panels
+from mlfast._kernels.distance.projection import Projection, draw_points
 from mlfast._kernels.distance.screen import Screen
 from mlfast._kernels.distance.table import Table
 from tests._kernels.distance import brute_force
@@ -37,6 +38,19 @@ def routes(rows, geometry):
             yield Route(Filter(table, geometry, panels))
         reach = np.median(measured(rows[:1], rows, geometry))
         yield CellRoute(table, geometry, Table(rows[:7]), reach, THREADS)
+    if geometry.norm == 2 and not geometry.is_weighted and geometry.width >= 4:
+        yield ProjectedRoute(
+            table, geometry, random_projection(table, geometry), THREADS
+        )
+
+
+def random_projection(table, geometry):
+    """Onto all axes but a few, where only the error bound keeps a neighbour in."""
+    width = geometry.width
+    gaussian = np.random.default_rng(0).normal(size=(width, min(width // 4 * 4, 40)))
+    centre, _, sizes = draw_points(table, geometry, min(len(table), 30))
+    scale = 1 / np.clip(np.median(sizes), 1e-290, 1e290)
+    return Projection(geometry, centre, scale, np.linalg.qr(gaussian)[0].T)
 
 
 def search(route, queries):

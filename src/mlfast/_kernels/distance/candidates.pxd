@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from mlfast._kernels.distance.metric cimport Space
 from mlfast._kernels.distance.reference cimport Ruler
+from mlfast._kernels.distance.table cimport Rows
 from mlfast._kernels.runtime.simd cimport (
     LANES, compress_floats, compress_ints, count_bits, vfloat, vint
 )
@@ -29,6 +30,11 @@ cdef struct Widening:
 # What the queries on one thread share.
 cdef struct Bench:
     Ruler ruler
+    const Rows* points  # the queries as the screen sees them
+    # Where those are projections: the most that they stretch a distance, and what each
+    # query's rounding adds to it. Upper scores then rank rows, and bound nothing.
+    double stretch
+    const double* errors
     Py_ssize_t k  # 0 in a radius search
     Py_ssize_t capacity  # of a query's pending rows; `pending_size` allows for more
     int32_t* chosen  # `pending_size` of them

@@ -40,8 +40,10 @@ cdef inline float score_at(const Candidates* self, double reach) noexcept nogil:
 
 
 cdef inline float cutoff_score(const Candidates* self) noexcept nogil:
-    cdef double reach = norm_within(self.bench.ruler.space, self.cutoff) * self.gauge.scale
-    return score_at(self, reach * self.gauge.growth + self.gauge.error)
+    cdef double reach = norm_within(self.bench.ruler.space, self.cutoff)
+    if self.bench.errors:
+        reach = reach * self.bench.stretch + self.bench.errors[self.query]
+    return score_at(self, reach * self.gauge.scale * self.gauge.growth + self.gauge.error)
 
 
 cdef void limit_to_cutoff(Candidates* self) noexcept nogil:
@@ -159,7 +161,7 @@ cdef void tighten(Candidates* self, Py_ssize_t rank) noexcept nogil:
     cdef Widening widened = widening(self)
     cdef double reach
     cdef float limit
-    if self.count >= rank:
+    if self.count >= rank and not self.bench.errors:
         reach = cover(self.upper, self.count, rank)
         if self.gauge.squared:
             reach = sqrt(reach)
@@ -172,9 +174,11 @@ cdef void tighten(Candidates* self, Py_ssize_t rank) noexcept nogil:
     sift(self, -1)
 
 
-cdef void confirm(Candidates* self) noexcept nogil:
-    """Measure the k most promising rows: the limit then loses half of its margin."""
-    cdef float promising = cover(self.upper, self.count, min(self.bench.k, self.count))
+cdef void confirm(Candidates* self, Py_ssize_t count) noexcept nogil:
+    """Measure the most promising rows: the limit then needs no margin on their side."""
+    if not self.count:
+        return
+    cdef float promising = cover(self.upper, self.count, min(count, self.count))
     admit(self, self.bench.chosen, NULL, sift(self, promising))
     keep_nearest(self)
     sift(self, -1)
@@ -193,8 +197,8 @@ cdef void review(Candidates* self, Py_ssize_t rank) noexcept nogil:
         return
     tighten(self, rank)
     cdef Py_ssize_t crowded = (capacity + k) // 2
-    if self.count > crowded:
-        confirm(self)
+    if self.count > crowded or self.bench.errors != NULL and self.count >= k:
+        confirm(self, k)
         if self.count > crowded - (crowded - k) // 4:
             measure_pending(self)
             keep_nearest(self)
@@ -207,11 +211,12 @@ cdef bint finish(Candidates* self, bint by_distance) noexcept nogil:
     Returns False if a guess may have cost it a row.
     """
     cdef Bench* bench = self.bench
-    cdef Py_ssize_t k = bench.k
+    cdef Py_ssize_t k = bench.k, batch = k
     if k and self.count > k + k // 8 + 2:
         tighten(self, k)
-        if bench.ruler.cost > DEAR_DISTANCE and self.count > k + k // 4 + 2:
-            confirm(self)
+        while bench.ruler.cost > DEAR_DISTANCE and self.count > batch + batch // 4 + 2:
+            confirm(self, batch)
+            batch *= 3
     measure_pending(self)
     sort_found(self, by_distance)
     bench.n_wasted -= k or self.n_found

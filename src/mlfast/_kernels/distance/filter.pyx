@@ -151,7 +151,7 @@ cdef class Filter(Screen):
         cdef const Code* code = &self.panels.code
         cdef Candidates* best = scratch.callers[0]
         cdef Placement placement = Placement(
-            &self.geometry.space, best.bench.ruler.queries, True, &cell.frame, scratch.points
+            &self.geometry.space, best.bench.points, True, &cell.frame, scratch.points
         )
         cdef int32_t[LANES] numbers
         cdef Quantized quantized
@@ -327,7 +327,7 @@ cdef class Filter(Screen):
         for i in range(count):
             if self.geometry.space.weights:
                 error = scale * embed(
-                    &self.geometry.space, queries.bench.ruler.queries, queries[i].query, True,
+                    &self.geometry.space, queries.bench.points, queries[i].query, True,
                     scratch.points,
                 )
             set_gauge(queries + i, Gauge(scale, 1 + 1e-6, error, False))

@@ -149,7 +149,7 @@ cdef class KdTree(Screen):
         cdef const Space* space = &self.geometry.space
         cdef const Frame* frame = &self.partition.frame
         cdef double size = 0
-        cdef double error = embed(space, best.bench.ruler.queries, best.query, True, point_out)
+        cdef double error = embed(space, best.bench.points, best.query, True, point_out)
         cdef Py_ssize_t j
         for j in range(space.width):
             point_out[j] = clamp((point_out[j] - frame.centre[j]) * frame.scale, 1e300)
@@ -175,7 +175,7 @@ cdef class KdTree(Screen):
         cdef float* rounded = <float*>(points + count * width)
         for i in range(count):
             self.place(queries + i, points + i * width)
-        if count > 1:
+        if count > 1 and not queries.bench.errors:
             search_packets(tree, queries, points, count)
         for i in range(count):
             if queries[i].limit < 0:

@@ -70,6 +70,14 @@ cdef class Geometry:
     def width(self):
         return self.space.width
 
+    @property
+    def is_weighted(self):
+        return self.space.weights != NULL
+
+    def chord_at(self, double distance):
+        """How far apart, at most, are the points of two rows within `distance`."""
+        return norm_within(&self.space, distance)
+
     def distance_at(self, double chord):
         """The distance between two rows whose points are about `chord` apart."""
         if self.space.kind == HAVERSINE:

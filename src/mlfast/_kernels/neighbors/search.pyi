@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mlfast._kernels.distance.metric import Geometry
 from mlfast._kernels.distance.screen import Screen
 from mlfast._kernels.distance.table import Table
 
@@ -17,6 +18,14 @@ class Search:
         order: NDArray[np.int32] | None = None,
         homes: NDArray[np.int32] | None = None,
         skip_self: bool = False,
+    ) -> None: ...
+    def measure_by(
+        self,
+        rows: Table,
+        queries: Table,
+        geometry: Geometry,
+        stretch: float,
+        errors: _Doubles,
     ) -> None: ...
     def probe_nearest(self, k: int) -> None: ...
     def probe_within(self, radii: _Doubles) -> None: ...

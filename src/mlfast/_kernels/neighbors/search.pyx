@@ -11,6 +11,7 @@ from libc.string cimport memcpy
 from mlfast._kernels.distance.candidates cimport (
     Bench, Candidates, begin, finish, pending_size, resize, write_nearest
 )
+from mlfast._kernels.distance.metric cimport Geometry
 from mlfast._kernels.distance.reference cimport make_ruler, ruler_doubles
 from mlfast._kernels.distance.screen cimport Screen, carve
 from mlfast._kernels.distance.table cimport Rows, Table, address_of, row_values
@@ -21,6 +22,7 @@ cdef enum:
     TASKS_PER_THREAD = 4
     LONGEST_TASK = 256
     PENDING_BYTES = 4 << 20  # for all the queries of one sweep
+    PROJECTED_PATIENCE = 1024
     PROBE_ALLOWANCE = 1 << 20
     CYCLES_BETWEEN_CHECKS = 1_000_000
 
@@ -52,7 +54,10 @@ cdef class Search:
     """
 
     cdef Screen screen
-    cdef Table queries
+    cdef Table rows, queries, points
+    cdef Geometry geometry
+    cdef double stretch
+    cdef const double* errors
     cdef object buffers
     cdef const int32_t* order
     cdef const int32_t* homes
@@ -72,7 +77,8 @@ cdef class Search:
         order=None, homes=None, bint skip_self=False,
     ):
         self.screen, self.queries, self.skip_self = screen, queries, skip_self
-        self.buffers = order, homes
+        self.rows, self.points, self.geometry = screen.table, queries, screen.geometry
+        self.buffers = [order, homes]
         self.count = queries.rows.count if order is None else len(order)
         if order is not None:
             self.order = <const int32_t*>address_of(order)
@@ -107,6 +113,15 @@ cdef class Search:
             total += self.workers[i].bench.cost
             wasted += self.workers[i].bench.n_wasted * self.workers[i].bench.ruler.cost
         return total / self.count, wasted / self.count
+
+    def measure_by(
+        self, Table rows not None, Table queries not None, Geometry geometry not None,
+        double stretch, errors,
+    ):
+        """Say that the screen's rows and queries are projections of these."""
+        self.rows, self.queries, self.geometry = rows, queries, geometry
+        self.stretch, self.errors = stretch, <const double*>address_of(errors)
+        self.buffers.append(errors)
 
     def probe_nearest(self, Py_ssize_t k):
         """Search only to learn the cost."""
@@ -155,7 +170,7 @@ cdef class Search:
         return starts, numbers, distances
 
     cdef inline Py_ssize_t pending_capacity(self) noexcept nogil:
-        return 2 * self.k + 64 + self.screen.patience
+        return 2 * self.k + 64 + (PROJECTED_PATIENCE if self.errors else self.screen.patience)
 
     cdef sweep_all(self):
         cdef Py_ssize_t tasks = self.threads * (TASKS_PER_THREAD if self.threads > 1 else 1)
@@ -167,7 +182,7 @@ cdef class Search:
         run(search_task, <void*>self, block_count(self.count, self.task_size), self.threads)
 
     cdef bint equip(self, Worker* worker) noexcept nogil:
-        cdef const Rows* rows = &self.screen.table.rows
+        cdef const Rows* rows = &self.rows.rows
         cdef Bench* bench = &worker.bench
         cdef Py_ssize_t slot, size = pending_size(self.pending_capacity())
         cdef Py_ssize_t ruler_bytes = ruler_doubles(&self.queries.rows, rows) * 8
@@ -180,9 +195,10 @@ cdef class Search:
             return False
         cdef char* unused = worker.memory
         bench.ruler = make_ruler(
-            &self.screen.geometry.space, &self.queries.rows, rows,
+            &self.geometry.space, &self.queries.rows, rows,
             <double*>carve(&unused, ruler_bytes),
         )
+        bench.points, bench.stretch, bench.errors = &self.points.rows, self.stretch, self.errors
         bench.k, bench.capacity = self.k, self.pending_capacity()
         bench.allowance, bench.may_guess = self.allowance, True
         bench.chosen = <int32_t*>carve(&unused, 4 * size)
@@ -233,7 +249,7 @@ cdef class Search:
         """Queries in spatial order lie anywhere in memory, and so do their answers."""
         cdef Py_ssize_t line, last = self.count - 1, k = self.k - self.skip_self
         cdef Py_ssize_t query = self.order[min(position + self.block + 3, last)]
-        prefetch(row_values(&self.queries.rows, query))
+        prefetch(row_values(&self.points.rows, query))
         query = self.order[min(position + 6, last)]
         for line in range(min(k // 8 + 2, 4) if self.distances_out else 0):
             prefetch(self.distances_out + query * k + min(8 * line, k - 1))
