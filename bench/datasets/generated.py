@@ -14,6 +14,16 @@ def isotropic(rng: np.random.Generator, rows: int, columns: int) -> Points:
     return rng.standard_normal((rows, columns))
 
 
+def uniform(rng: np.random.Generator, rows: int, columns: int) -> Points:
+    return rng.random((rows, columns))
+
+
+def manifold(rng: np.random.Generator, rows: int, columns: int) -> Points:
+    """A curved surface of eight dimensions, with a little noise in all columns."""
+    surface = np.tanh(isotropic(rng, rows, 8) @ isotropic(rng, 8, columns) / 2)
+    return surface + 0.05 * isotropic(rng, rows, columns)
+
+
 def blobs(
     rng: np.random.Generator, rows: int, columns: int, *, clusters: int, spread: float
 ) -> Points:
@@ -44,6 +54,8 @@ def lattice(rng: np.random.Generator, rows: int, columns: int) -> Points:
 
 SHAPES: dict[str, Callable[[np.random.Generator, int, int], Points]] = {
     "isotropic": isotropic,
+    "uniform": uniform,
+    "manifold": manifold,
     # A spread of 6 is close to that of scikit-learn's make_blobs.
     "blobs8": partial(blobs, clusters=8, spread=6.0),
     "blobs100": partial(blobs, clusters=100, spread=6.0),

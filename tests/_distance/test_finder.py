@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from mlfast._distance import Metric
+from mlfast._distance import Index, Metric
 from mlfast._distance.finder import Finder
-from mlfast._distance.routes import CellRoute, TreeRoute
+from mlfast._distance.routes import CellRoute, ProjectedRoute, TreeRoute
 from tests._kernels.distance import datasets
+from tests._kernels.distance.brute_force import assert_identical, measured, nearest
 
 K = 5
 
@@ -51,3 +52,16 @@ def test_a_stream_of_single_queries_finds_a_better_route_too():
     route, work = search(rows, np.split(rows[:100], 100))
     assert isinstance(route, TreeRoute)
     assert work < 300
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dimension", [4, 14])
+def test_a_decaying_spectrum_is_projected(dimension, metric):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(12_000, dimension)) @ rng.normal(size=(dimension, 200))
+    rows += 0.05 * rng.normal(size=rows.shape)
+    index = Index(rows, Metric(metric), 2)
+    distances, indices = index.nearest(rows, K, 2)
+    assert isinstance(index._all._chosen[1], ProjectedRoute)
+    everything = measured(rows[:100], rows, Metric(metric).geometry(200))
+    assert_identical((distances[:100], indices[:100]), nearest(everything, K))

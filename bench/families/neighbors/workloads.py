@@ -24,7 +24,7 @@ SELF = None
 
 # Beyond this width a tree prunes only if the data has structure.
 WIDEST_UNSTRUCTURED_TREE = 20
-UNSTRUCTURED_SHAPES = {"isotropic", "outliers", "lattice"}
+UNSTRUCTURED_SHAPES = {"isotropic", "uniform", "outliers", "lattice"}
 
 REAL_DATA: dict[str, tuple[str, Callable[[Path, str], Data]]] = {
     "letter": ("letter.parquet", real.labelled_table),
@@ -129,6 +129,15 @@ WORKLOADS = [
     row("overlap20", 5_000, 784, F64, SELF, k=1, trees_can_prune=False),
     row("isotropic", 50_000, 784, F32, 1_000, k=10),
     row("blobs100", 30_000, 784, F64, 1_000, k=10),
+    # Shapes that no threshold was tuned on.
+    row("uniform", 300_000, 2, F64, SELF, k=5),
+    row("uniform", 40_000, 6, F32, 15_000, k=30),
+    row("overlap20", 60_000, 9, F64, 8_000, k=3),
+    row("uniform", 25_000, 24, F32, SELF, k=15),
+    row("manifold", 80_000, 37, F32, 6_000, k=20),
+    row("blobs1000", 35_000, 96, F32, 3_000, k=50),
+    row("manifold", 30_000, 300, F64, 5_000, k=7),
+    row("uniform", 12_000, 1_536, F32, 1_500, k=4),
     row("letter", 16_000, 16, F64, 4_000, k=5, classify=True),
     row("letter", 20_000, 16, F32, SELF, k=10),
     row("covertype", 40_000, 54, F64, 10_000, k=5, classify=True),
@@ -138,7 +147,7 @@ WORKLOADS = [
         60_000,
         784,
         F32,
-        2_000,
+        10_000,
         k=5,
         classify=True,
         trees_can_prune=False,

@@ -88,7 +88,7 @@ def _trees(table: Table, geometry: Geometry) -> list[Option]:
 
     def visited_share(trial: Trial) -> float:
         # In D dimensions, a search visits more than 2**D leaves.
-        return min(float(32 * 2 ** min(trial.dimension, 32)) / count, 1)
+        return min(float(400 + 32 * 2 ** min(trial.dimension, 32)) / count, 1)
 
     def option(size: int, coarser: Option | None) -> Option:
         return Option(

@@ -20,6 +20,7 @@ from mlfast._kernels.neighbors.search import Search
 ROWS_PER_QUERY = 6
 FEWEST_ORDERED = 2000
 WIDEST_PROJECTED_TREE = 16
+ORDERING_AXES = 8
 CACHED_VALUES = 1 << 22
 
 
@@ -96,27 +97,39 @@ class ProjectedRoute(Route):
         self, table: Table, geometry: Geometry, projection: Projection, threads: int
     ) -> None:
         self._table, self._geometry, self._projection = table, geometry, projection
-        points, self._errors = projection.apply(table, False, threads)
-        shadows, plain = Table(points), Metric("euclidean").geometry(points.shape[1])
-        self._inner: Route
+        self._points, self._errors = projection.apply(table, False, threads)
+        shadows, plain = Table(self._points), _euclidean(self._points)
+        self._tree: TreeRoute | None = None
         if plain.width <= WIDEST_PROJECTED_TREE:
-            self._inner = TreeRoute(KdTree(shadows, plain, False, threads))
+            self._tree = TreeRoute(KdTree(shadows, plain, False, threads))
+            super().__init__(self._tree.screen)
         else:
             panels = Panels(shadows, plain, False, threads)
-            self._inner = Route(Filter(shadows, plain, panels))
-        super().__init__(self._inner.screen)
+            super().__init__(Filter(shadows, plain, panels))
 
     def search(self, queries: Table, threads: int, skip_self: bool = False) -> Search:
+        points, errors, shadows = self._points, self._errors, self.screen.table
         # By cosine, a row of zeros has another point as a query.
-        if queries is self._table and self._geometry.name != "cosine":
-            shadows, errors = self.screen.table, self._errors
-        else:
+        if queries is not self._table or self._geometry.name == "cosine":
             points, errors = self._projection.apply(queries, True, threads)
             shadows = Table(points)
-        search = self._inner.search(shadows, threads, skip_self)
+        if self._tree:
+            search = self._tree.search(shadows, threads, skip_self)
+        else:
+            # Queries that follow their like measure rows that are still in the cache.
+            leading, order = points[:, :ORDERING_AXES], None
+            if len(points) >= FEWEST_ORDERED:
+                order = Partition(
+                    Table(leading), _euclidean(leading), True, threads
+                ).order
+            search = Search(self.screen, shadows, threads, order, None, skip_self)
         stretch = self._projection.stretch
         search.measure_by(self._table, queries, self._geometry, stretch, errors)
         return search
 
     def slowdown(self, n_queries: int) -> float:
-        return self._inner.slowdown(n_queries)
+        return self._tree.slowdown(n_queries) if self._tree else 1
+
+
+def _euclidean(points: Any) -> Geometry:
+    return Metric("euclidean").geometry(points.shape[1])
