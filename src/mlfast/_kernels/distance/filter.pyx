@@ -16,7 +16,7 @@ from mlfast._kernels.distance.candidates cimport (
 from mlfast._kernels.distance.frame cimport Placement, place_floats
 from mlfast._kernels.distance.metric cimport Geometry, embed
 from mlfast._kernels.distance.panels cimport Cell, Panels
-from mlfast._kernels.distance.quantize cimport Code, Quantized, quantize
+from mlfast._kernels.distance.quantize cimport CHUNK_WORDS, Code, Quantized, quantize
 from mlfast._kernels.distance.screen cimport Screen, carve
 from mlfast._kernels.distance.table cimport Table
 from mlfast._kernels.distance.tile cimport (
@@ -25,6 +25,7 @@ from mlfast._kernels.distance.tile cimport (
     PANEL_ROWS,
     PANEL_VECTORS,
     Alone,
+    ByteChunks,
     Bytes,
     Company,
     Log,
@@ -35,6 +36,7 @@ from mlfast._kernels.distance.tile cimport (
 )
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, stopping
 from mlfast._kernels.runtime.simd cimport (
+    BYTE_SUMS_ARE_SHORT,
     HAS_BYTE_DOT,
     LANES,
     below_ints,
@@ -56,7 +58,7 @@ VECTOR_LANES = LANES
 cdef enum:
     # A strip and a sweep's queries share the second cache.
     STRIP_BYTES = 96 << 10
-    LONGEST_STRIP = 512  # rows
+    LONGEST_STRIP = 1536  # rows
     QUERY_BYTES = 192 << 10
     LARGEST_BLOCK = 40 * GROUP_SIZE
 
@@ -207,7 +209,11 @@ cdef class Filter(Screen):
         cdef Log log = scratch.log
         cdef Py_ssize_t i, position, n_logged
         group += first // GROUP_SIZE * GROUP_SIZE * code.lines
-        if code.bytes:
+        if BYTE_SUMS_ARE_SHORT and code.bytes and code.words > CHUNK_WORDS:
+            n_logged = score_strip(
+                <ByteChunks*>NULL, company, code, group, thresholds, lines, n_panels, log
+            )
+        elif code.bytes:
             n_logged = score_strip(
                 <Bytes*>NULL, company, code, group, thresholds, lines, n_panels, log
             )
@@ -250,12 +256,13 @@ cdef class Filter(Screen):
             )
             if visitor.best.count >= capacity:
                 review(visitor.best, rank)
+                thresholds[log.labels[i] & 7] = threshold(code, visitor, cell)
         visitors.best.bench.cost += 25 * n_logged
         # A looser limit costs less here than in a tree, so reviews are rarer.
         for i in range(count):
             if visitors[i].best.count >= 3 * visitors[i].best.review_at // 2 + 6:
                 review(visitors[i].best, rank)
-            thresholds[i] = threshold(code, visitors + i, cell)
+                thresholds[i] = threshold(code, visitors + i, cell)
 
     cdef void visit(
         self, const Cell* cell, const Scratch* scratch, Py_ssize_t count, float* distances_out

@@ -35,7 +35,9 @@ cdef enum:
     PADDING_BIAS = -2_000_000_000
 
 # Tags that choose a tile at compile time.
-cdef struct Bytes:
+cdef struct Bytes:  # in one chunk
+    char tag
+cdef struct ByteChunks:
     char tag
 cdef struct Shorts:
     char tag
@@ -48,6 +50,7 @@ cdef struct Alone:  # one query of a group
 
 ctypedef fused Precision:
     Bytes
+    ByteChunks
     Shorts
     Minima
 
@@ -75,7 +78,7 @@ cdef inline Py_ssize_t score_strip(
 ) noexcept nogil:
     """Score consecutive panels, and return how many vectors were logged."""
     cdef Py_ssize_t n_queries = GROUP_SIZE if Company is Together else 1
-    cdef bint chunked = BYTE_SUMS_ARE_SHORT if Precision is Bytes else False
+    cdef bint chunked = False
     cdef vint[GROUP_SIZE][PANEL_VECTORS] sums
     cdef vint[PANEL_VECTORS] rows
     cdef int32_t[GROUP_SIZE * PANEL_ROWS] totals
@@ -86,6 +89,8 @@ cdef inline Py_ssize_t score_strip(
     cdef const int32_t* chunk_end
     cdef const int32_t* earlier
     cdef Py_ssize_t panel, q, v, step, n_logged = 0
+    if Precision is Bytes or Precision is ByteChunks:
+        chunked = BYTE_SUMS_ARE_SHORT
     for panel in range(n_panels):
         end = line + code.lines * PANEL_ROWS
         earlier, step = line, 0
@@ -96,15 +101,16 @@ cdef inline Py_ssize_t score_strip(
                     sums[q][v] = load_ints(line + v * LANES)
             line, query = line + PANEL_ROWS, query + GROUP_SIZE
             chunk_end = end
-            if chunked and end - line > CHUNK_WORDS * PANEL_ROWS:
-                chunk_end = line + CHUNK_WORDS * PANEL_ROWS
+            if Precision is ByteChunks:
+                if end - line > CHUNK_WORDS * PANEL_ROWS:
+                    chunk_end = line + CHUNK_WORDS * PANEL_ROWS
             while True:
                 for v in range(PANEL_VECTORS):
                     rows[v] = load_ints(line + v * LANES)
                 for q in range(n_queries):
                     word = splat_ints(query[q])
                     for v in range(PANEL_VECTORS):
-                        if Precision is Bytes:
+                        if Precision is Bytes or Precision is ByteChunks:
                             sums[q][v] = dot_bytes(sums[q][v], word, rows[v])
                         elif Precision is Shorts:
                             sums[q][v] = dot_shorts(sums[q][v], word, rows[v])
@@ -122,7 +128,7 @@ cdef inline Py_ssize_t score_strip(
                     sums[q][v] = add_byte_sums(
                         load_ints(earlier + q * step + v * LANES), sums[q][v]
                     )
-            if line == end:
+            if Precision is not ByteChunks or line == end:
                 break
             for q in range(n_queries):
                 for v in range(PANEL_VECTORS):
