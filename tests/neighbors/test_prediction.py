@@ -208,6 +208,23 @@ def test_predictions_use_the_search_of_a_subclass():
     assert_array_equal(model.predict(X[:1]), REALS[-1:])
 
 
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("make", [RadiusNeighborsClassifier, RadiusNeighborsRegressor])
+def test_radius_methods_use_the_search_of_a_subclass(make, weights):
+    class Wider(make):
+        def radius_neighbors(self, X=None, radius=None, **options):
+            return super().radius_neighbors(X, 0.7, **options)
+
+    model = Wider(0.3, weights=weights).fit(X, CODES)
+    expected = make(0.7, weights=weights).fit(X, CODES)
+    assert_same(predictions(model, QUERIES), predictions(expected, QUERIES))
+    ours, theirs = (
+        each.radius_neighbors_graph(QUERIES, mode="distance", sort_results=True)
+        for each in (model, expected)
+    )
+    assert_same((ours.indices, ours.data), (theirs.indices, theirs.data))
+
+
 @pytest.mark.parametrize("budget", [1, 200])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("make", [RadiusNeighborsClassifier, RadiusNeighborsRegressor])

@@ -1,6 +1,6 @@
 """Searches for all neighbours within a radius."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -69,9 +69,17 @@ class RadiusSearch(NeighborsEstimator):
         `sort_results` applies to distances only.
         """
         has_distances = graph_has_distances(mode)
-        found = self._within(X, radius, by_distance=has_distances and sort_results)
+        by_distance = has_distances and sort_results
+        if self._has_own_search():
+            found = _joined(*self.radius_neighbors(X, radius, sort_results=by_distance))
+        else:
+            found = self._within(X, radius, by_distance=by_distance)
         values = found.distances if has_distances else None
         return self._graph(found.starts, found.indices, values)
+
+    def _has_own_search(self) -> bool:
+        """Tell whether a subclass replaces the search, which all methods then use."""
+        return type(self).radius_neighbors is not RadiusSearch.radius_neighbors
 
     def _within(self, X: Any, radius: Any, *, by_distance: bool) -> Neighborhoods:
         threads = thread_count(self.n_jobs)
@@ -83,21 +91,26 @@ class RadiusSearch(NeighborsEstimator):
         return found
 
     def _voters(self, X: Any, threads: int) -> Iterator[Voters]:
-        if self.weights in ("uniform", None):
-            for found in self._within_by_chunks(X, threads):
-                yield Voters(found.starts, found.indices, None)
-        elif self.weights == "distance":
-            for found in self._within_by_chunks(X, threads):
-                weights = inverse_distances(found.starts, found.distances, threads)
-                yield Voters(found.starts, found.indices, weights)
-        else:
+        chunks: Iterable[Neighborhoods]
+        if self._has_own_search():
+            chunks = [_joined(*self.radius_neighbors(X))]
+        elif callable(self.weights):
             # The function may relate the queries to each other, so it sees them all.
-            found = self._within(X, None, by_distance=False)
-            given = list(self.weights(_split(found.distances, found.starts)))
-            if list(map(np.size, given)) != np.diff(found.starts).tolist():
-                raise ValueError("weights must return the shape that it is given.")
-            weights = np.concatenate(given, dtype=np.float64, casting="unsafe")
-            yield Voters(found.starts, found.indices, weights)
+            chunks = [self._within(X, None, by_distance=False)]
+        else:
+            chunks = self._within_by_chunks(X, threads)
+        for found in chunks:
+            yield Voters(found.starts, found.indices, self._weigh(found, threads))
+
+    def _weigh(self, found: Neighborhoods, threads: int) -> NDArray[np.float64] | None:
+        if self.weights in ("uniform", None):
+            return None
+        if self.weights == "distance":
+            return inverse_distances(found.starts, found.distances, threads)
+        given = list(self.weights(_split(found.distances, found.starts)))
+        if list(map(np.size, given)) != np.diff(found.starts).tolist():
+            raise ValueError("weights must return the shape that it is given.")
+        return np.concatenate(given, dtype=np.float64, casting="unsafe")
 
     def _within_by_chunks(self, X: Any, threads: int) -> Iterator[Neighborhoods]:
         """Search successive chunks of the queries, each sized by the one before."""
@@ -141,6 +154,15 @@ def _without_own_rows(found: Neighborhoods, first_row: int) -> Neighborhoods:
     is_own = found.indices == np.repeat(own, np.diff(found.starts))
     starts = found.starts - np.flatnonzero(is_own).searchsorted(found.starts)
     return Neighborhoods(starts, found.indices[~is_own], found.distances[~is_own])
+
+
+def _joined(distances: Any, indices: Any) -> Neighborhoods:
+    """Lay the result of `radius_neighbors` end to end."""
+    return Neighborhoods(
+        np.cumsum([0, *map(len, indices)], dtype=np.intp),
+        np.concatenate(list(indices), dtype=np.intp, casting="unsafe"),
+        np.concatenate(list(distances), dtype=np.float64),
+    )
 
 
 def _split(values: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[np.object_]:
