@@ -194,6 +194,12 @@ def test_weights_of_the_wrong_shape_are_refused(make):
         make(weights=lambda distances: distances[1:]).fit(X, REALS).predict(X)
 
 
+@pytest.mark.parametrize("make", [KNeighborsClassifier, KNeighborsRegressor])
+def test_one_row_of_weights_serves_all_queries(make):
+    model = make(3, weights=lambda _: np.array([[7.0, 5.0, 3.0]]))
+    assert_predicts_as_stock(model, CODES[:, 0])
+
+
 def test_a_tied_vote_goes_to_the_first_class():
     model = KNeighborsClassifier(2).fit([[0], [1]], ["b", "a"])
     assert model.predict([[0], [1]]).tolist() == ["a", "a"]

@@ -74,9 +74,9 @@ class NearestSearch(NeighborsEstimator):
             weights = inverse_distances(starts, flat, threads)
         else:
             given = np.asarray(self.weights(distances), np.float64)
-            if given.shape != distances.shape:
+            if given.shape not in (distances.shape, (1, distances.shape[1])):
                 raise ValueError("weights must return the shape that it is given.")
-            weights = given.ravel()
+            weights = np.broadcast_to(given, distances.shape).ravel()
         yield Voters(starts, np.asarray(indices, np.intp).ravel(), weights)
 
 
