@@ -200,6 +200,12 @@ def test_one_row_of_weights_serves_all_queries(make):
     assert_predicts_as_stock(model, CODES[:, 0])
 
 
+@pytest.mark.parametrize("dtype", ["timedelta64[s]", "datetime64[s]"])
+def test_times_are_refused_as_targets(dtype):
+    with pytest.raises(ValueError, match="must hold numbers"):
+        KNeighborsRegressor().fit(X, pd.Series(CODES[:, 0].astype(dtype)))
+
+
 def test_a_tied_vote_goes_to_the_first_class():
     model = KNeighborsClassifier(2).fit([[0], [1]], ["b", "a"])
     assert model.predict([[0], [1]]).tolist() == ["a", "a"]

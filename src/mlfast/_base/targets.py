@@ -63,6 +63,12 @@ def check_targets(estimator: Any, y: Any, rows: Any) -> NDArray[Any]:
 
 def as_real_targets(y: NDArray[Any]) -> NDArray[Any]:
     """Return checked targets as a contiguous, aligned float32 or float64 array."""
+    if y.dtype.kind in "mM":
+        # As floats they would count an unstated unit, and NaT would be -9.2e18.
+        raise ValueError(
+            f"y must hold numbers, not {y.dtype}: convert it to a count of seconds or "
+            "of another unit."
+        )
     if y.dtype.kind not in "fiub":
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
     dtype = np.float32 if y.dtype == np.float32 else np.float64
