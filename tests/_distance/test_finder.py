@@ -55,10 +55,10 @@ def test_a_stream_of_single_queries_finds_a_better_route_too():
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("dimension", [4, 14])
+@pytest.mark.parametrize("dimension", [4, 9])
 def test_a_decaying_spectrum_is_projected(dimension, metric):
     rng = np.random.default_rng(0)
-    rows = rng.normal(size=(12_000, dimension)) @ rng.normal(size=(dimension, 200))
+    rows = rng.normal(size=(30_000, dimension)) @ rng.normal(size=(dimension, 200))
     rows += 0.05 * rng.normal(size=rows.shape)
     index = Index(rows, Metric(metric), 2)
     distances, indices = index.nearest(rows, K, 2)

@@ -1,5 +1,7 @@
 """The index gives a brute-force search's answer, whichever routes it chooses."""
 
+import threading
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -100,6 +102,22 @@ def test_distances_beyond_float64_are_refused():
     rows = isotropic(np.random.default_rng(0), 100, 3) * 1e200
     with pytest.raises(ValueError, match="too large for float64"):
         Index(rows, Metric("sqeuclidean"), 2).nearest(None, 3, 2)
+
+
+def test_only_the_distances_returned_need_be_finite():
+    rows = np.repeat([[1.7e308], [-1.7e308]], 500, axis=0)
+    index = Index(rows, EUCLIDEAN, 2)
+    assert_identical(index.nearest(rows[:1], 3, 2), ([[0, 0, 0]], [[0, 1, 2]]))
+    with pytest.raises(ValueError, match="too large for float64"):
+        index.nearest(rows[:1], 501, 2)
+
+
+@isolated
+def test_threads_share_one_budget():
+    """A budget for each of 32 threads would take 2 GB."""
+    rows = np.random.default_rng(0).random((20_000, 2))
+    threading.stack_size(1 << 19)  # stacks count against the child's memory
+    assert Index(rows, EUCLIDEAN, 32).within(None, 2.0, 32, budget=4 << 20) is None
 
 
 @isolated

@@ -98,8 +98,8 @@ def _promise(option: Option, costs: dict[Option, Cost], trial: Trial) -> float:
     """The least that a query may cost by this option, from what is known so far."""
     if option in costs:
         return costs[option].total
-    if option.coarser in costs:
-        total, wasted = costs[option.coarser]
+    if option.improves in costs:
+        total, wasted = costs[option.improves]
         # A tree's rounding also widens what it visits; a filter's tiles stay the same.
         if option.share:
             return 1.5 * total - 4 * wasted

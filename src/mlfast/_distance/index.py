@@ -1,7 +1,6 @@
 """Exact nearest and radius searches over rows of any supported format."""
 
 import math
-import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from mlfast._kernels.distance.duplicates import group_rows, list_members
 from mlfast._kernels.distance.screen import Screen, StoredEntries
 from mlfast._kernels.distance.table import Table
 from mlfast._kernels.neighbors.expand import expand
-from mlfast._kernels.neighbors.search import Search
+from mlfast._kernels.neighbors.search import OVERFLOW, Search
 
 # From this share of stored entries, CSR rows are searched faster as dense ones.
 DENSE_ENOUGH = 1 / 8
@@ -88,15 +87,15 @@ class Index:
         """
         count = (self._rows if queries is None else queries).shape[0]
         radii = np.broadcast_to(np.asarray(radius, np.float64), count)
-        left = sys.maxsize // 2 if budget is None else budget
         parts = []
         for start, chunk in self._chunks(queries):
             reach = np.ascontiguousarray(radii[start : start + chunk.shape[0]])
             search = self._radius_search(chunk, reach, threads, queries is None)
-            if (found := search.within(reach, by_distance, left)) is None:
+            if (found := search.within(reach, by_distance, budget)) is None:
                 return None
             parts.append(Neighborhoods(*found))
-            left -= len(parts[-1].indices)
+            if budget is not None:
+                budget -= len(parts[-1].indices)
         if len(parts) == 1:
             return parts[0]
         starts, indices, distances = zip(*parts, strict=True)
@@ -139,15 +138,19 @@ class Index:
             return self._precomputed_search(queries, threads, skip_self).nearest(k)
         if self._distinct is None:
             assert self._all is not None
-            return _find_nearest(self._all, queries, k, threads, skip_self)
+            return _search(self._all, queries, k, threads, skip_self).nearest(k)
         if queries is self._rows:
             groups, queries = self._groups, self._distinct.rows
         else:
             groups, firsts = group_rows(Table(queries), queries.shape[0], threads)
             queries = queries[firsts]
         n_groups = min(k + skip_self, len(self._distinct.table))
-        found = _find_nearest(self._distinct, queries, n_groups, threads, False)
-        return expand(*found, *self._members, groups, k, skip_self, threads)
+        search = _search(self._distinct, queries, n_groups, threads, False)
+        found = search.nearest(n_groups, check=False)  # the last may not be needed
+        found = expand(*found, *self._members, groups, k, skip_self, threads)
+        if found[0][:, -1].max() == math.inf:
+            raise ValueError(OVERFLOW)
+        return found
 
     def _radius_search(
         self, queries: Any, radii: NDArray[np.float64], threads: int, skip_self: bool
@@ -165,17 +168,16 @@ class Index:
         )
 
 
-def _find_nearest(
+def _search(
     finder: Finder, queries: Any, k: int, threads: int, skip_self: bool
-) -> Nearest:
-    search = finder.search(
+) -> Search:
+    return finder.search(
         queries,
         threads,
         skip_self,
         math.frexp(k)[1],
         lambda search, _: search.probe_nearest(k + skip_self),
     )
-    return search.nearest(k)
 
 
 def _repeats_often(table: Table, threads: int) -> bool:

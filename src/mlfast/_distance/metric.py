@@ -16,8 +16,8 @@ METRIC_NAMES = {name: name for name in KINDS} | {
     "infinity": "chebyshev",
     "p": "minkowski",
 }
-_NAME_OF_EXPONENT = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
-_EXPONENT_OF_NAME = {name: p for p, name in _NAME_OF_EXPONENT.items()}
+NAME_OF_EXPONENT = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+_EXPONENT_OF_NAME = {name: p for p, name in NAME_OF_EXPONENT.items()}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Metric:
         if not self.p > 0:
             raise ValueError(f"The Minkowski metric needs p > 0; got {self.p}.")
         if self.weights is None:
-            name = _NAME_OF_EXPONENT.get(self.p, "minkowski")
+            name = NAME_OF_EXPONENT.get(self.p, "minkowski")
             return Geometry(name, self.p, None, width)
         weights = np.array(self.weights, dtype=np.float64)
         if weights.shape != (width,):

@@ -25,7 +25,8 @@ NARROW = 8
 MEDIUM = 16
 # Beyond, a tree's two float copies of the rows buy too little.
 WIDEST_TREE = 128
-FEWEST_SCREENED = 32
+FEWEST_SCREENED = 20
+FEWEST_FILTERED = 128  # below, the filter waits until queries have paid for it
 FEWEST_SURVEYED = 1000
 TREELIKE = 0.35  # a contraction that no cloud of over NARROW dimensions shows
 
@@ -37,7 +38,7 @@ class Option:
     build_cost: float = 0
     full_cost: float = 0  # of screening every row for one query
     share: Callable[[Trial], float] | None = None  # of that, at best, if it prunes
-    coarser: "Option | None" = None  # the same screen at half the precision and cost
+    improves: "Option | None" = None  # the same screen, with more rows in its margin
 
 
 def sparse_options(table: Table, geometry: Geometry, stored: int) -> list[Option]:
@@ -60,6 +61,8 @@ def dense_options(rows: Any, table: Table, geometry: Geometry, k: int) -> list[O
     filters = _filters(table, geometry, k)
     if width <= NARROW:
         return [*trees, *filters, scan]
+    if count < FEWEST_FILTERED:
+        return [scan, *filters]
     if count < FEWEST_SURVEYED:
         return [*filters, *trees, scan]
     survey = Survey(table, geometry)
@@ -90,13 +93,13 @@ def _trees(table: Table, geometry: Geometry) -> list[Option]:
         # In D dimensions, a search visits more than 2**D leaves.
         return min(float(400 + 32 * 2 ** min(trial.dimension, 32)) / count, 1)
 
-    def option(size: int, coarser: Option | None) -> Option:
+    def option(size: int, improves: Option | None) -> Option:
         return Option(
             lambda threads, _: TreeRoute(KdTree(table, geometry, size == 8, threads)),
             count * (width + 1) * math.log2(count / 16) * size / 3,
             count * (width + 3) * size * 0.4 / VECTOR_LANES,
             visited_share,
-            coarser,
+            improves,
         )
 
     single = option(4, None)
@@ -106,20 +109,23 @@ def _trees(table: Table, geometry: Geometry) -> list[Option]:
 def _filters(table: Table, geometry: Geometry, k: int) -> list[Option]:
     count, width = len(table), geometry.width
 
-    def option(size: int, wasted: float, coarser: Option | None) -> Option:
+    def option(
+        size: int, wasted: float, improves: Option | None, headroom: float = 1
+    ) -> Option:
         def build(threads: int, _: Trial | None) -> Route:
-            panels = Panels(table, geometry, size == 1, threads)
+            panels = Panels(table, geometry, size == 1, threads, headroom=headroom)
             return Route(Filter(table, geometry, panels))
 
         tiles = count * (width * size / 4 + 2) * 0.62 / VECTOR_LANES
-        full_cost = tiles + 2000 + k * (150 + width / 2) * (1 + wasted)
-        return Option(build, count * (3 * width + 20), full_cost, None, coarser)
+        full_cost = tiles + 800 + 3 * width + k * (150 + width / 2) * (1 + wasted)
+        return Option(build, count * (3 * width + 20), full_cost, None, improves)
 
-    if not HAS_BYTES or width < NARROW or geometry.norm == 1:
-        return [option(2, 0, None)]
     # In a Gaussian cloud, about this many rows lie in the margin for each one wanted.
     coarse = option(1, 0.2 + width / 180, None)
-    return sorted([coarse, option(2, 0, coarse)], key=lambda each: each.full_cost)
+    has_bytes = HAS_BYTES and width >= NARROW and geometry.norm == 2
+    fine = option(2, 0, coarse if has_bytes else None)
+    usual = [coarse, fine] if has_bytes else [fine]
+    return [*sorted(usual, key=lambda each: each.full_cost), option(2, 1, fine, 32)]
 
 
 def _projected(rows: Any, table: Table, geometry: Geometry) -> list[Option]:

@@ -1,14 +1,11 @@
 """From scikit-learn's `metric`, `p` and `metric_params` to the engine's Metric."""
 
-import math
 from typing import Any
 
 from sklearn.neighbors import VALID_METRICS
 
 from mlfast._base.warn import warn
-from mlfast._distance import METRIC_NAMES, Metric
-
-_NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+from mlfast._distance import METRIC_NAMES, NAME_OF_EXPONENT, Metric
 
 
 def unsupported_metric(metric: Any, metric_params: dict[str, Any] | None) -> str | None:
@@ -43,8 +40,8 @@ def effective_metric(
         raise ValueError(
             "metric='minkowski' needs p, as a parameter or in metric_params."
         )
-    if weights is None and p in _NAMED_POWERS:
-        return _NAMED_POWERS[p], {}
+    if weights is None and p in NAME_OF_EXPONENT:
+        return NAME_OF_EXPONENT[p], {}
     return metric, {"p": p, "w": weights}
 
 

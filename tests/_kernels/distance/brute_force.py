@@ -33,7 +33,7 @@ def measured(queries, rows, geometry):
     """All the kernel's reference distances, with no screen involved."""
     count = queries.shape[0]
     search = Search(Screen(Table(rows), geometry), Table(queries), 2)
-    return search.within(np.full(count, np.inf), False, 2**40)[2].reshape(count, -1)
+    return search.within(np.full(count, np.inf), False)[2].reshape(count, -1)
 
 
 def nearest(distances, k, skip_self=False):

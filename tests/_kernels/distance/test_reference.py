@@ -33,7 +33,7 @@ def test_bits_equal_numpy_up_to_128_columns(width):
     assert_array_equal(distances(rows, rows, "euclidean"), expected)
 
 
-@pytest.mark.parametrize("p", [0.3, 1, 1.5, 2, 3, 4, 12.5, np.inf])
+@pytest.mark.parametrize("p", [0.3, 1, 1.5, 1.7, 2, 3, 4, 12.3, np.inf])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_minkowski_equals_scipy(p, weighted):
     rng = np.random.default_rng(0)
@@ -84,3 +84,8 @@ def test_haversine_equals_scikit_learn():
     rows = np.random.default_rng(0).uniform(-1, 1, (40, 2)) * [np.pi / 2, np.pi]
     expected = haversine_distances(rows)
     assert_allclose(distances(rows, rows, "haversine"), expected, rtol=1e-13)
+
+
+def test_haversine_keeps_small_distances_past_a_pole():
+    rows = np.array([[1.0, 0.5], [np.pi - 1 - 1e-10, 0.5 + np.pi]])
+    assert distances(rows, rows, "haversine")[0, 1] == pytest.approx(1e-10, rel=1e-5)

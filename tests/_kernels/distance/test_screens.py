@@ -36,6 +36,8 @@ def routes(rows, geometry):
         for as_bytes in (False, True):
             panels = Panels(table, geometry, as_bytes, THREADS)
             yield Route(Filter(table, geometry, panels))
+        panels = Panels(table, geometry, False, THREADS, headroom=32)
+        yield Route(Filter(table, geometry, panels))
         reach = np.median(measured(rows[:1], rows, geometry))
         yield CellRoute(table, geometry, Table(rows[:7]), reach, THREADS)
     if geometry.norm == 2 and not geometry.is_weighted and geometry.width >= 4:
@@ -66,7 +68,7 @@ def check_route(route, queries, distances, rng):
     # Each radius is exactly some row's distance.
     radii = np.sort(distances, axis=1)[:, min(rng.integers(40), n_rows - 1)].copy()
     by_distance = bool(rng.integers(2))
-    found = search(route, queries).within(radii, by_distance, 2**40)
+    found = search(route, queries).within(radii, by_distance)
     assert_identical(found, brute_force.within(distances, radii, by_distance))
 
 

@@ -40,7 +40,8 @@ cdef struct Bench:
     int32_t* chosen  # `pending_size` of them
     int64_t* spare  # for sorting
     Py_ssize_t spare_size
-    Py_ssize_t allowance  # how many more rows a radius search may find
+    Py_ssize_t* allowance  # how many more rows all threads may find; NULL for any number
+    bint over_budget
     bint out_of_memory
     bint may_guess
     double cost  # of all work so far, in rough CPU cycles

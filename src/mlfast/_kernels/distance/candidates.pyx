@@ -16,7 +16,7 @@ from libc.stdlib cimport realloc
 from mlfast._kernels.distance.metric cimport norm_within
 from mlfast._kernels.distance.reference cimport measure
 from mlfast._kernels.distance.sorting cimport cover, insert_pairs, sort_pairs
-from mlfast._kernels.runtime.mlfast_pool cimport block_count
+from mlfast._kernels.runtime.mlfast_pool cimport add_shared, block_count
 from mlfast._kernels.runtime.simd cimport (
     first_lanes, load_floats, load_ints, mask_at_most, splat_floats
 )
@@ -102,7 +102,7 @@ cdef void admit(
         wanted += wanted // 2 + 8
         if resize(&self.distances, wanted, bench) and resize(&self.found, wanted, bench):
             self.found_capacity = wanted
-    if bench.out_of_memory or bench.allowance < 0:
+    if bench.out_of_memory or bench.over_budget:
         self.limit = -1
         return
     cdef double* kept = self.distances
@@ -118,8 +118,8 @@ cdef void admit(
         distance = distances[i]
         kept[n_found], found[n_found] = distance, numbers[i]
         n_found += (distance < cutoff) | (distance == cutoff) & (numbers[i] < cutoff_number)
-    if not bench.k:
-        bench.allowance -= n_found - self.n_found
+    if bench.allowance:
+        bench.over_budget = add_shared(bench.allowance, self.n_found - n_found) < 0
     self.n_found = n_found
     if n_found >= 2 * bench.k + 16:
         keep_nearest(self)

@@ -19,6 +19,7 @@ from mlfast._kernels.runtime.simd cimport (
     real,
     splat_doubles,
     splat_longs,
+    sqrt_doubles,
     store_doubles,
     vdouble,
     vlong,
@@ -32,6 +33,8 @@ cdef struct Absolute:
     char tag
 cdef struct Product:
     char tag
+cdef struct Length:  # the second row's square
+    char tag
 cdef struct Power:  # weight * |difference| ** p
     char tag
 cdef struct Largest:  # the largest weight * |difference|, and no sum
@@ -41,6 +44,7 @@ ctypedef fused Term:
     Square
     Absolute
     Product
+    Length
     Power
     Largest
 
@@ -70,10 +74,14 @@ cdef inline vdouble any_power(vdouble base, double p) noexcept nogil:
     # Split off the exponent that leaves a mantissa between sqrt(1/2) and sqrt(2).
     cdef vlong exponent = (bits - double_bits(splat_doubles(0.7071067811865476))) >> 52
     cdef vdouble mantissa = bits_double(bits - (exponent << 52))
-    cdef vdouble ratio = (mantissa - one) / (mantissa + one), series = zero
+    # Each series is summed as two, of alternate terms, which halves its latency.
+    cdef vdouble ratio = (mantissa - one) / (mantissa + one), square = ratio * ratio
+    cdef vdouble even = zero, odd = zero, fourth = square * square
     cdef int n
-    for n in range(21, 0, -2):
-        series = series * (ratio * ratio) + splat_doubles(2.8853900817779268 / n)
+    for n in range(21, 0, -4):
+        even = even * fourth + splat_doubles(2.8853900817779268 / n)
+        odd = odd * fourth + splat_doubles(2.8853900817779268 / (n + 2))
+    cdef vdouble series = even + odd * square
     exponent = exponent - (subnormal & splat_longs(64))
     cdef vdouble scaled = splat_doubles(p) * (
         bits_double(exponent + double_bits(integral)) - integral + series * ratio
@@ -82,11 +90,12 @@ cdef inline vdouble any_power(vdouble base, double p) noexcept nogil:
     cdef vdouble whole = scaled + integral
     cdef vdouble rest = (scaled - (whole - integral)) * splat_doubles(0.6931471805599453)
     cdef double coefficient = 1 / 6227020800.0  # 1 / 13!
-    series = splat_doubles(coefficient)
-    for n in range(13, 0, -1):
-        coefficient *= n
-        series = series * rest + splat_doubles(coefficient)
-    series = series * bits_double((double_bits(whole) + splat_longs(1023)) << 52)
+    even, odd, square = zero, zero, rest * rest
+    for n in range(13, 0, -2):
+        odd = odd * square + splat_doubles(coefficient)
+        even = even * square + splat_doubles(coefficient * n)
+        coefficient *= n * (n - 1)
+    series = (even + odd * rest) * bits_double((double_bits(whole) + splat_longs(1023)) << 52)
     return choose_doubles(below_doubles(zero, base), series, zero)
 
 
@@ -100,11 +109,15 @@ cdef inline vdouble add_columns(
         return sums + abs_doubles(gap)
     elif Term is Product:
         return sums + a * b
+    elif Term is Length:
+        return sums + b * b
     else:
         gap = abs_doubles(gap)
         if Term is Power:
             if terms.p <= 64 and terms.p == <int>terms.p:
                 gap = whole_power(gap, <int>terms.p)
+            elif terms.p <= 64 and terms.p == <int>terms.p + 0.5:
+                gap = whole_power(gap, <int>terms.p) * sqrt_doubles(gap)
             else:
                 gap = any_power(gap, terms.p)
         if terms.weights:
@@ -122,12 +135,18 @@ cdef inline double add_column(
         return total + gap
     elif Term is Product:
         return total + a * b
+    elif Term is Length:
+        return total + b * b
     else:
         if Term is Power:
             gap = gap * gap if terms.p == 2 else pow(gap, terms.p)
         if terms.weights:
             gap *= terms.weights[j]
         return total + gap if Term is Power else max(total, gap)
+
+
+cdef inline double pairwise(const double* s) noexcept nogil:
+    return ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]))
 
 
 cdef inline double fold_and_fetch(
@@ -158,7 +177,7 @@ cdef inline double fold_and_fetch(
         if Term is Largest:
             total = max(s[0], s[1], s[2], s[3], s[4], s[5], s[6], s[7])
         else:
-            total = ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]))
+            total = pairwise(s)
     for v in range(width & 7):
         j = (width & ~7) + v
         total = add_column(term, total, a[j], b[j], terms, j)

@@ -3,19 +3,22 @@
 With a row's size s (its squared length, or for manhattan its absolute sum), a score is
 s(x) + s(q) - 2 * overlap, where the overlap sums products, or for manhattan the smaller
 magnitude of two entries of one sign. That cancels, so its error is bounded relative to
-the sizes and not to the score.
+the sizes and not to the score. On whole numbers, such as counts, it has no error: it is
+the reference distance, and the many ties of short rows need no measuring.
 """
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs, signbit
+from libc.math cimport INFINITY, fabs, signbit, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from mlfast._kernels.distance.candidates cimport (
-    Candidates, Gauge, offer, review, set_gauge
+    Candidates, Gauge, admit, offer, review, set_gauge
 )
 from mlfast._kernels.distance.frame cimport typical
-from mlfast._kernels.distance.metric cimport COSINE, MANHATTAN, Geometry, normalize
+from mlfast._kernels.distance.metric cimport (
+    COSINE, EUCLIDEAN, MANHATTAN, Geometry, normalize
+)
 from mlfast._kernels.distance.screen cimport Screen
 from mlfast._kernels.distance.table cimport (
     Rows, Table, address_of, as_doubles, sampled, value_at
@@ -41,6 +44,7 @@ from mlfast._kernels.runtime.simd cimport (
 
 cdef enum:
     SCALE_DRAWS = 64
+    STRIP = 128
 
 
 cdef inline Py_ssize_t position_of(
@@ -55,10 +59,22 @@ cdef inline Py_ssize_t position_of(
     return position
 
 
+cdef bint are_whole(const Rows* rows, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+    """Whether entries are whole, and so small that float64 sums their squares exactly."""
+    cdef double value, bound = sqrt(2.0**50 / (rows.longest + 1))
+    cdef Py_ssize_t j
+    for j in range(start, end):
+        value = value_at(rows, j)
+        if not fabs(value) < bound or value != <int64_t>value:
+            return False
+    return True
+
+
 cdef class InvertedIndex(Screen):
     """For euclidean, sqeuclidean, manhattan and cosine, on rows with some entry."""
 
     cdef double scale
+    cdef bint whole
     cdef Py_ssize_t n_columns
     cdef const int32_t* columns  # those in use, if the rest are too many to list
     cdef int64_t* starts
@@ -76,7 +92,10 @@ cdef class InvertedIndex(Screen):
         cdef double[SCALE_DRAWS] magnitudes
         for i in range(draws):
             magnitudes[i] = fabs(value_at(rows, sampled(i, draws, stored)))
-        self.scale = 1 if geometry.space.kind == COSINE else 1 / typical(magnitudes, draws, 0.75)
+        self.whole = geometry.space.kind != COSINE and are_whole(rows, 0, stored)
+        self.scale = 1
+        if geometry.space.kind != COSINE and not self.whole:
+            self.scale = 1 / typical(magnitudes, draws, 0.75)
 
         used, self.n_columns = None, rows.width
         if rows.width > 8 * stored:
@@ -156,10 +175,31 @@ cdef class InvertedIndex(Screen):
                 for i in range(self.starts[slot], self.starts[slot + 1]):
                     overlaps[numbers[i]] += values[i] * value
         best.bench.cost += 2 * touched + n_rows
+        if self.whole and are_whole(queries, first, first + n_entries):
+            self.admit_all(best, overlaps, size)
+            return
         set_gauge(best, Gauge(self.scale, 1 + 1e-6, 1e-18, not absolute))
         self.offer_all(
             best, overlaps, size, (n_entries + self.table.rows.longest + 16) * 5e-16
         )
+
+    cdef inline void admit_all(
+        self, Candidates* best, double* overlaps, double size
+    ) noexcept nogil:
+        cdef int32_t[STRIP] numbers
+        cdef Py_ssize_t strip, i, first, count, n_rows = self.table.rows.count
+        cdef bint rooted = self.geometry.space.kind == EUCLIDEAN
+        cdef double score, bound
+        for strip in range(block_count(n_rows, STRIP)):
+            first, count = strip * STRIP, 0
+            bound = best.cutoff * best.cutoff * (1 + 1e-15) if rooted else best.cutoff
+            for i in range(first, min(first + STRIP, n_rows)):
+                score = self.sizes[i] + size - 2 * overlaps[i]
+                numbers[count], overlaps[first + count] = i, score
+                count += score <= bound
+            for i in range(first, first + count if rooted else first):
+                overlaps[i] = sqrt(overlaps[i])
+            admit(best, numbers, overlaps + first, count)
 
     cdef inline void offer_all(
         self, Candidates* best, const double* overlaps, double size, double rounding

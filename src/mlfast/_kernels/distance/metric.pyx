@@ -24,7 +24,7 @@ KINDS = {
 }
 
 # `slack` for haversine holds up to here: an angle's rounding error grows with it.
-MAX_RADIANS = 1e7
+MAX_RADIANS = 1e4
 
 
 cdef class Geometry:
@@ -58,8 +58,7 @@ cdef class Geometry:
             # above 0.01.
             space.width, space.slack = width + 2, (width + 8) * 1e-13
         elif space.kind == HAVERSINE:
-            # Beyond the poles the formula cancels, and keeps half of the digits.
-            space.width, space.slack = 3, 1e-7
+            space.width, space.slack = 3, 1e-11
 
     @property
     def norm(self):

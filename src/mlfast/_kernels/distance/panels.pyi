@@ -15,4 +15,5 @@ class Panels:
         threads: int,
         order: NDArray[np.int32] | None = None,
         starts: NDArray[np.intp] | None = None,
+        headroom: float = 1,
     ) -> None: ...

@@ -30,6 +30,7 @@ cdef struct Build:
     const Space* space
     const Rows* rows
     Code code
+    double headroom
     const int32_t* order  # or NULL
     const Py_ssize_t* starts  # of the cells, in `order`
     Cell* cells
@@ -66,7 +67,7 @@ cdef int fit_frame(void* context, Py_ssize_t number, int worker) noexcept nogil:
         build.space, build.rows, build.order + start if build.order else NULL, size, draws,
         frame.centre, sample, sizes,
     )
-    frame.scale = fit_scale(&build.code, sample, sizes, draws)
+    frame.scale = fit_scale(&build.code, sample, sizes, draws) / build.headroom
     build.cells[number].step = coprime_step(size)
     return 0
 
@@ -122,11 +123,14 @@ cdef aligned_empty(Py_ssize_t size, dtype):
 
 
 cdef class Panels:
-    """Cell i holds the rows order[starts[i]:starts[i + 1]], and none is empty."""
+    """Cell i holds the rows order[starts[i]:starts[i + 1]], and none is empty.
+
+    `headroom` gives up that factor of precision, for queries far outside the rows.
+    """
 
     def __init__(
         self, Table table not None, Geometry geometry not None, bint bytes, int threads,
-        order=None, starts=None,
+        order=None, starts=None, double headroom=1,
     ):
         cdef Py_ssize_t i, j, panel, width = geometry.space.width
         cdef const Py_ssize_t[::1] edges = np.asarray(
@@ -140,7 +144,7 @@ cdef class Panels:
 
         cdef Build build
         build.space, build.rows, build.code = &geometry.space, &table.rows, self.code
-        build.order = NULL
+        build.order, build.headroom = NULL, headroom
         if order is not None:
             build.order = <const int32_t*>address_of(order)
         build.starts, build.cells, build.n_panels = &edges[0], self.cells, 0

@@ -81,7 +81,8 @@ cdef double fit_scale(
         sizes[i] *= max(1 / code.box, sqrt(largest) / code.ball)
     # Bytes have no precision to spare. Shorts leave room for tails and distant queries.
     cdef double used = 1 if code.box < 1000 else 0.2
-    return used / typical(sizes, draws, 0.95)
+    # Many outliers must not take the precision from the bulk.
+    return used / min(typical(sizes, draws, 0.95), 20 * typical(sizes, draws, 0.6))
 
 
 cdef inline vfloat clamped(const Code* code, vfloat values) noexcept nogil:

@@ -10,6 +10,7 @@ cdef struct Ruler:
     const Rows* queries
     const Rows* rows
     double* scratch  # `ruler_doubles` of them
+    double* spread  # optional, for cosine on CSR: a zero for each column
     double cost  # of one distance, in rough CPU cycles
 
 

@@ -7,10 +7,9 @@ rescales: it is accurate at every magnitude.
 """
 
 from libc.math cimport INFINITY, asin, cos, fabs, pow, sin, sqrt
-from libc.string cimport memset
 
 from mlfast._kernels.distance.folds cimport (
-    Absolute, Largest, Power, Product, Square, Terms, fold, fold_and_fetch
+    Absolute, Largest, Length, Power, Product, Square, Terms, fold, fold_and_fetch
 )
 from mlfast._kernels.distance.metric cimport (
     CHEBYSHEV,
@@ -22,6 +21,9 @@ from mlfast._kernels.distance.metric cimport (
     PRECOMPUTED,
     SQEUCLIDEAN,
     normalize,
+)
+from mlfast._kernels.distance.sparse_folds cimport (
+    Entries, align, entries, scatter, sparse_fold, sparse_product
 )
 from mlfast._kernels.distance.table cimport (
     as_doubles, row_start, value_at, value_bytes
@@ -41,7 +43,7 @@ cdef inline Py_ssize_t span(const Rows* queries, const Rows* rows) noexcept nogi
 
 
 cdef Py_ssize_t ruler_doubles(const Rows* queries, const Rows* rows) noexcept nogil:
-    return 4 * span(queries, rows)
+    return 5 * span(queries, rows)
 
 
 cdef Ruler make_ruler(
@@ -51,12 +53,12 @@ cdef Ruler make_ruler(
     # Rows that a screen picks lie anywhere: in a large table, memory sets the pace.
     cdef double size = values * rows.count * value_bytes(rows)
     cdef double per_byte = 0.06 if size < 1e6 else 0.11 if size < 2e7 else 0.2
-    cdef double per_value = 25 if rows.starts else max(per_byte * value_bytes(rows), 0.4)
+    cdef double per_value = 12 if rows.starts else max(per_byte * value_bytes(rows), 0.4)
     if space.kind == COSINE or space.kind == MINKOWSKI:
         per_value *= 1.5 if space.p == <int>min(space.p, 64) else 16
     if space.kind == PRECOMPUTED:
         per_value = 0
-    return Ruler(space, queries, rows, scratch, 25 + per_value * values)
+    return Ruler(space, queries, rows, scratch, NULL, 25 + per_value * values)
 
 
 cdef inline double root(const Space* space, double total) noexcept nogil:
@@ -81,19 +83,22 @@ cdef double rescaled_minkowski(
     return largest * root(space, fold(<Power*>NULL, spare, spare + width, width, &terms))
 
 
-cdef double cosine(
-    const double* a, double a_square, const real* b, Py_ssize_t width, double* spare
+cdef inline double plain_cosine(double product, double a_square, double b_square) noexcept nogil:
+    """The textbook formula, or -1 where it is not accurate."""
+    if not (1e-140 < a_square < 1e140 and 1e-140 < b_square < 1e140):
+        return -1
+    cdef double distance = 1 - product / sqrt(a_square * b_square)
+    return min(distance, 2) if distance >= NEARLY_PARALLEL else -1
+
+
+cdef double careful_cosine(
+    const double* a, const real* b, Py_ssize_t width, double* spare
 ) noexcept nogil:
     cdef double* other = spare + width
     cdef Py_ssize_t j
+    cdef double distance
     for j in range(width):
         other[j] = b[j]
-    cdef double b_square = fold(<Product*>NULL, other, other, width, NULL), distance
-    if 1e-140 < a_square < 1e140 and 1e-140 < b_square < 1e140:
-        distance = fold(<Product*>NULL, a, other, width, NULL)
-        distance = 1 - distance / sqrt(a_square * b_square)
-        if distance >= NEARLY_PARALLEL:
-            return min(distance, 2)
     normalize(a, width, spare)
     normalize(other, width, other)
     distance = 1 - fold(<Product*>NULL, spare, other, width, NULL)
@@ -104,8 +109,10 @@ cdef double cosine(
 
 cdef inline double haversine(const double* a, double a_cos, const real* b) noexcept nogil:
     cdef double north = sin((a[0] - b[0]) / 2), east = sin((a[1] - b[1]) / 2)
-    cdef double square = north * north + a_cos * cos(b[0]) * east * east
-    return 2 * asin(sqrt(min(max(square, 0), 1)))
+    cdef double rings = a_cos * cos(b[0])
+    if rings < 0:  # one is past a pole, and the sum would cancel: reflect it back
+        north, east, rings = cos((a[0] + b[0]) / 2), cos((a[1] - b[1]) / 2), -rings
+    return 2 * asin(sqrt(min(north * north + rings * east * east, 1)))
 
 
 cdef void measure_dense(
@@ -138,7 +145,11 @@ cdef void measure_dense(
                 distances_out[i] = rescaled_minkowski(space, a, b, width, spare)
         return
     if space.kind == COSINE:
-        of_query = fold(<Product*>NULL, a, a, width, NULL)
+        of_query = fold(<Length*>NULL, a, a, width, NULL)
+        if of_query == 0 and not normalize(a, width, spare):
+            for i in range(count):
+                distances_out[i] = 1
+            return
     elif space.kind == HAVERSINE:
         of_query = cos(a[0])
     for i in range(count):
@@ -154,7 +165,13 @@ cdef void measure_dense(
         elif space.kind == MINKOWSKI:
             total = fold(<Power*>NULL, a, b, width, &terms)
         elif space.kind == COSINE:
-            total = cosine(a, of_query, b, width, spare)
+            total = plain_cosine(
+                fold_and_fetch(<Product*>NULL, a, b, width, NULL, upcoming),
+                of_query,
+                fold(<Length*>NULL, a, b, width, NULL),
+            )
+            if total < 0:
+                total = careful_cosine(a, b, width, spare)
         else:
             total = haversine(a, of_query, b)
         if space.kind == EUCLIDEAN or space.kind == MINKOWSKI:
@@ -165,41 +182,41 @@ cdef void measure_dense(
         distances_out[i] = total
 
 
-cdef Py_ssize_t align(
-    const Ruler* ruler, Py_ssize_t query, Py_ssize_t row, double* a_out, double* b_out
+cdef void measure_sparse(
+    const Ruler* ruler, Py_ssize_t query, const int32_t* numbers, Py_ssize_t count,
+    double* distances_out,
 ) noexcept nogil:
-    """Turn two CSR rows into short dense ones with the same folds. Returns their width.
-
-    Zeros change no sum, so it is enough that each column stays in its running sum, and
-    in order.
-    """
-    cdef const Rows* left = ruler.queries
-    cdef const Rows* right = ruler.rows
-    cdef Py_ssize_t i = left.starts[query], i_end = left.starts[query + 1]
-    cdef Py_ssize_t j = right.starts[row], j_end = right.starts[row + 1]
-    cdef Py_ssize_t column, i_column, j_column, slot, width = 0
-    cdef Py_ssize_t[8] slots
-    for slot in range(8):
-        slots[slot] = slot
-    while i < i_end or j < j_end:
-        i_column = left.columns[i] if i < i_end else right.width
-        j_column = right.columns[j] if j < j_end else right.width
-        column = min(i_column, j_column)
-        if column < right.width & ~7:
-            slot = slots[column & 7]
-            slots[column & 7] += 8
-            if slot >= width:
-                memset(a_out + width, 0, 8 * sizeof(double))
-                memset(b_out + width, 0, 8 * sizeof(double))
-                width += 8
-        else:
-            slot = width
-            width += 1
-        a_out[slot] = value_at(left, i) if i_column == column else 0
-        b_out[slot] = value_at(right, j) if j_column == column else 0
-        i += i_column == column
-        j += j_column == column
-    return width
+    """The common metrics have folds of their own; the rest go by way of dense rows."""
+    cdef const Space* space = ruler.space
+    cdef Py_ssize_t i, width, size = span(ruler.queries, ruler.rows)
+    cdef double* a = ruler.scratch
+    cdef double* b = a + size
+    cdef Entries left = entries(ruler.queries, query, b + size), right
+    cdef double total, a_square = 0
+    cdef int32_t first = 0
+    if ruler.spread:
+        a_square = sparse_product(left, left.values, False)
+        scatter(left, ruler.spread, 1)
+    for i in range(count):
+        right, total = entries(ruler.rows, numbers[i], b + 2 * size), -1
+        if ruler.spread:
+            total = plain_cosine(
+                sparse_product(right, ruler.spread, True),
+                a_square,
+                sparse_product(right, right.values, False),
+            )
+        elif space.kind == MANHATTAN:
+            total = sparse_fold(<Absolute*>NULL, left, right)
+        elif space.kind == EUCLIDEAN or space.kind == SQEUCLIDEAN:
+            total = sparse_fold(<Square*>NULL, left, right)
+            if space.kind == EUCLIDEAN:
+                total = sqrt(total) if TINY < total < HUGE else -1
+        distances_out[i] = total
+        if total < 0:
+            width = align(left, right, a, b)
+            measure_dense(space, a, b, width, &first, 1, b + 2 * size, distances_out + i)
+    if ruler.spread:
+        scatter(left, ruler.spread, 0)
 
 
 cdef void measure(
@@ -212,18 +229,14 @@ cdef void measure(
     """Write the distances from one query to the rows with these numbers."""
     cdef const Space* space = ruler.space
     cdef const Rows* rows = ruler.rows
-    cdef Py_ssize_t i, width = rows.width, size = span(ruler.queries, rows)
+    cdef Py_ssize_t i, width = rows.width
     cdef double* a = ruler.scratch
-    cdef double* b = a + size
-    cdef double* spare = b + size
-    cdef int32_t first = 0
+    cdef double* spare = a + width
     if space.kind == PRECOMPUTED:
         for i in range(count):
             distances_out[i] = fabs(value_at(ruler.queries, query * width + numbers[i]))
     elif rows.starts:
-        for i in range(count):
-            width = align(ruler, query, numbers[i], a, b)
-            measure_dense(space, a, b, width, &first, 1, spare, distances_out + i)
+        measure_sparse(ruler, query, numbers, count, distances_out)
     elif rows.single:
         measure_dense(
             space, as_doubles(ruler.queries, query, a), <const float*>rows.values, width,

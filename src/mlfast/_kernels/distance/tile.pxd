@@ -78,7 +78,7 @@ cdef inline Py_ssize_t score_strip(
 ) noexcept nogil:
     """Score consecutive panels, and return how many vectors were logged."""
     cdef Py_ssize_t n_queries = GROUP_SIZE if Company is Together else 1
-    cdef bint chunked = False
+    cdef bint chunked = False, several = Precision is ByteChunks
     cdef vint[GROUP_SIZE][PANEL_VECTORS] sums
     cdef vint[PANEL_VECTORS] rows
     cdef int32_t[GROUP_SIZE * PANEL_ROWS] totals
@@ -101,9 +101,8 @@ cdef inline Py_ssize_t score_strip(
                     sums[q][v] = load_ints(line + v * LANES)
             line, query = line + PANEL_ROWS, query + GROUP_SIZE
             chunk_end = end
-            if Precision is ByteChunks:
-                if end - line > CHUNK_WORDS * PANEL_ROWS:
-                    chunk_end = line + CHUNK_WORDS * PANEL_ROWS
+            if several and end - line > CHUNK_WORDS * PANEL_ROWS:
+                chunk_end = line + CHUNK_WORDS * PANEL_ROWS
             while True:
                 for v in range(PANEL_VECTORS):
                     rows[v] = load_ints(line + v * LANES)
@@ -128,7 +127,7 @@ cdef inline Py_ssize_t score_strip(
                     sums[q][v] = add_byte_sums(
                         load_ints(earlier + q * step + v * LANES), sums[q][v]
                     )
-            if Precision is not ByteChunks or line == end:
+            if line == end or not several:
                 break
             for q in range(n_queries):
                 for v in range(PANEL_VECTORS):

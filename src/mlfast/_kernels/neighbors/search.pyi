@@ -8,6 +8,8 @@ from mlfast._kernels.distance.table import Table
 _Doubles = NDArray[np.float64]
 _Indices = NDArray[np.intp]
 
+OVERFLOW: str
+
 class Search:
     cost: tuple[float, float]
     def __init__(
@@ -31,5 +33,5 @@ class Search:
     def probe_within(self, radii: _Doubles) -> None: ...
     def nearest(self, k: int, check: bool = True) -> tuple[_Doubles, _Indices]: ...
     def within(
-        self, radii: _Doubles, by_distance: bool, budget: int
+        self, radii: _Doubles, by_distance: bool, budget: int | None = None
     ) -> tuple[_Indices, _Indices, _Doubles] | None: ...

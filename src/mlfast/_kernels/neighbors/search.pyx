@@ -11,18 +11,21 @@ from libc.string cimport memcpy
 from mlfast._kernels.distance.candidates cimport (
     Bench, Candidates, begin, finish, pending_size, resize, write_nearest
 )
-from mlfast._kernels.distance.metric cimport Geometry
+from mlfast._kernels.distance.metric cimport COSINE, Geometry
 from mlfast._kernels.distance.reference cimport make_ruler, ruler_doubles
 from mlfast._kernels.distance.screen cimport Screen, carve
 from mlfast._kernels.distance.table cimport Rows, Table, address_of, row_values
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, stopping
 from mlfast._kernels.runtime.simd cimport prefetch
 
+OVERFLOW = "Distances between these rows are too large for float64: rescale the data."
+
 cdef enum:
     TASKS_PER_THREAD = 4
     LONGEST_TASK = 256
     PENDING_BYTES = 4 << 20  # for all the queries of one sweep
     PROJECTED_PATIENCE = 1024
+    WIDEST_SPREAD = 1 << 22
     PROBE_ALLOWANCE = 1 << 20
     CYCLES_BETWEEN_CHECKS = 1_000_000
 
@@ -63,7 +66,7 @@ cdef class Search:
     cdef const int32_t* homes
     cdef Py_ssize_t count, block, task_size
     cdef int threads
-    cdef bint skip_self, by_distance
+    cdef bint skip_self, by_distance, has_budget
     cdef Worker* workers
     cdef Py_ssize_t k, allowance
     cdef const double* radii
@@ -100,6 +103,7 @@ cdef class Search:
             free(worker.slots)
             free(worker.memory)
             free(worker.bench.spare)
+            free(worker.bench.ruler.spread)
             free(worker.distances)
             free(worker.numbers)
         free(self.workers)
@@ -129,7 +133,7 @@ cdef class Search:
         self.sweep_all()
 
     def probe_within(self, const double[::1] radii):
-        self.radii, self.allowance = &radii[0], PROBE_ALLOWANCE
+        self.radii, self.allowance, self.has_budget = &radii[0], PROBE_ALLOWANCE, True
         self.sweep_all()
 
     def nearest(self, Py_ssize_t k, bint check=True):
@@ -143,25 +147,22 @@ cdef class Search:
         self.numbers_out = <Py_ssize_t*>address_of(numbers)
         self.sweep_all()
         if check and any([self.workers[i].overflowed for i in range(self.threads)]):
-            raise ValueError(
-                "Distances between these rows are too large for float64: rescale the data."
-            )
+            raise ValueError(OVERFLOW)
         return distances, numbers
 
-    def within(self, const double[::1] radii, bint by_distance, Py_ssize_t budget):
+    def within(self, const double[::1] radii, bint by_distance, budget=None):
         """Return starts, row numbers and distances, or None if `budget` is exceeded."""
         cdef Py_ssize_t count = self.queries.rows.count
         self.radii, self.by_distance = &radii[0], by_distance
-        self.allowance = budget + self.skip_self * count
+        if budget is not None:
+            self.allowance, self.has_budget = budget + self.skip_self * count, True
         starts = np.zeros(count + 1, np.intp)
         spans = np.empty(count * sizeof(Span), np.uint8)
         self.starts_out = <Py_ssize_t*>address_of(starts)
         self.spans = <Span*>address_of(spans)
         self.sweep_all()
         total = np.cumsum(starts, out=starts)[count]
-        if total > budget or any(
-            [self.workers[i].bench.allowance < 0 for i in range(self.threads)]
-        ):
+        if self.has_budget and (self.allowance < 0 or total > budget):
             return None
         distances, numbers = np.empty(total), np.empty(total, np.intp)
         self.distances_out = <double*>address_of(distances)
@@ -198,9 +199,12 @@ cdef class Search:
             &self.geometry.space, &self.queries.rows, rows,
             <double*>carve(&unused, ruler_bytes),
         )
+        if rows.starts and rows.width <= WIDEST_SPREAD and bench.ruler.space.kind == COSINE:
+            bench.ruler.spread = <double*>calloc(rows.width, sizeof(double))
         bench.points, bench.stretch, bench.errors = &self.points.rows, self.stretch, self.errors
         bench.k, bench.capacity = self.k, self.pending_capacity()
-        bench.allowance, bench.may_guess = self.allowance, True
+        bench.allowance = &self.allowance if self.has_budget else NULL
+        bench.may_guess = True
         bench.chosen = <int32_t*>carve(&unused, 4 * size)
         worker.scratch = <char*>carve(&unused, screen_bytes)
         for slot in range(self.block):
@@ -269,7 +273,7 @@ cdef class Search:
         if worker.bench.out_of_memory or not (worker.slots or self.equip(worker)):
             worker.bench.out_of_memory = True
             return -1
-        while position < end and worker.bench.allowance >= 0:
+        while position < end and not worker.bench.over_budget:
             size = min(self.block, end - position)
             for i in range(size):
                 query = self.query_at(position + i)

@@ -14,3 +14,8 @@ cdef bint stopping() noexcept nogil
 
 cdef inline Py_ssize_t block_count(Py_ssize_t size, Py_ssize_t block) noexcept nogil:
     return (size + block - 1) // block
+
+
+cdef extern from "pool.h":
+    # Adds to a counter that tasks share, and returns its new value.
+    Py_ssize_t add_shared "pool_add"(Py_ssize_t* counter, Py_ssize_t amount) noexcept nogil

@@ -124,7 +124,6 @@ SIMD void prefetch(const void *address) {
 
 #define at_most(a, b) ((a) <= (b))
 #define below(a, b) ((a) < (b))
-#define equal(a, b) ((a) == (b))
 #define CHOOSE(condition, yes, no)                              \
     ((__typeof__(yes))(((__typeof__(condition))(yes) & (condition)) | \
                        ((__typeof__(condition))(no) & ~(condition))))
@@ -175,12 +174,14 @@ SIMD vfloat max_floats(vfloat a, vfloat b) { return X86(max_ps)(a, b); }
 SIMD vdouble min_doubles(vdouble a, vdouble b) { return X86(min_pd)(a, b); }
 SIMD vdouble max_doubles(vdouble a, vdouble b) { return X86(max_pd)(a, b); }
 SIMD vfloat sqrt_floats(vfloat v) { return X86(sqrt_ps)(v); }
+SIMD vdouble sqrt_doubles(vdouble v) { return X86(sqrt_pd)(v); }
 #elif SIMD_NEON
 SIMD vfloat min_floats(vfloat a, vfloat b) { return vminnmq_f32(a, b); }
 SIMD vfloat max_floats(vfloat a, vfloat b) { return vmaxnmq_f32(a, b); }
 SIMD vdouble min_doubles(vdouble a, vdouble b) { return vminnmq_f64(a, b); }
 SIMD vdouble max_doubles(vdouble a, vdouble b) { return vmaxnmq_f64(a, b); }
 SIMD vfloat sqrt_floats(vfloat v) { return vsqrtq_f32(v); }
+SIMD vdouble sqrt_doubles(vdouble v) { return vsqrtq_f64(v); }
 #else
 SIMD vfloat min_floats(vfloat a, vfloat b) { return choose_floats(a < b, a, b); }
 SIMD vfloat max_floats(vfloat a, vfloat b) { return choose_floats(a > b, a, b); }
@@ -188,6 +189,10 @@ SIMD vdouble min_doubles(vdouble a, vdouble b) { return choose_doubles(a < b, a,
 SIMD vdouble max_doubles(vdouble a, vdouble b) { return choose_doubles(a > b, a, b); }
 SIMD vfloat sqrt_floats(vfloat v) {
     EACH_LANE(LANES) v[lane] = sqrtf(v[lane]);
+    return v;
+}
+SIMD vdouble sqrt_doubles(vdouble v) {
+    EACH_LANE(WIDE_LANES) v[lane] = sqrt(v[lane]);
     return v;
 }
 #endif
