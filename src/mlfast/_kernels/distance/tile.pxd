@@ -18,6 +18,7 @@ from mlfast._kernels.runtime.simd cimport (
     dot_bytes,
     dot_shorts,
     load_ints,
+    mask_below,
     max_ints,
     min_shorts,
     sign_mask,
@@ -146,5 +147,5 @@ cdef inline Py_ssize_t score_strip(
             for v in range(PANEL_VECTORS):
                 store_ints(log.scores + n_logged * LANES, sums[q][v])
                 log.labels[n_logged] = (panel * PANEL_VECTORS + v) * 8 + q
-                n_logged += sign_mask(below_ints(splat_ints(thresholds[q]), sums[q][v])) != 0
+                n_logged += mask_below(splat_ints(thresholds[q]), sums[q][v]) != 0
     return n_logged

@@ -101,8 +101,13 @@ GATHER(gather_widened, float)
 GATHER(gather_plain, double)
 
 SIMD vfloat narrow(vdouble low, vdouble high) {
-    return __builtin_shufflevector(__builtin_convertvector(low, vhalf),
-                                   __builtin_convertvector(high, vhalf), LANE_LIST(SAME));
+    vhalf a = __builtin_convertvector(low, vhalf), b = __builtin_convertvector(high, vhalf);
+#if SIMD_AVX512
+    /* For a shuffle, GCC first clears the upper part of each half. */
+    return _mm512_insertf32x8(_mm512_castps256_ps512(a), b, 1);
+#else
+    return __builtin_shufflevector(a, b, LANE_LIST(SAME));
+#endif
 }
 
 SIMD vint round_to_ints(vfloat v) {
@@ -152,6 +157,14 @@ SIMD unsigned mask_at_most(vfloat a, vfloat b) {
     return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
 #else
     return sign_mask(a <= b);
+#endif
+}
+
+SIMD unsigned mask_below(vint a, vint b) {
+#if SIMD_AVX512
+    return _mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b);
+#else
+    return sign_mask(a < b);
 #endif
 }
 

@@ -52,6 +52,7 @@ cdef extern from "simd.h" nogil:
     vdouble choose_doubles(vlong condition, vdouble yes, vdouble no)
     unsigned sign_mask(vint)
     unsigned mask_at_most(vfloat, vfloat)
+    unsigned mask_below(vint, vint)
     int count_bits(unsigned)
     int lowest_bit(unsigned)  # of a mask that is not zero
     int bit_length(uint64_t)  # of a value that is not zero
