@@ -50,6 +50,7 @@ from mlfast._kernels.runtime.simd cimport (
     to_floats,
     vfloat,
     vint,
+    wrapping_difference,
 )
 
 HAS_BYTES = bool(HAS_BYTE_DOT)
@@ -242,7 +243,7 @@ cdef class Filter(Screen):
             scores = load_ints(log.scores + i * LANES)
             passed = sign_mask(below_ints(splat_ints(thresholds[log.labels[i] & 7]), scores))
             # Halving the two squared lengths leaves the squared distance unsure by 1.
-            square = to_floats(splat_ints(visitor.half_square) - scores)
+            square = to_floats(wrapping_difference(splat_ints(visitor.half_square), scores))
             square = square + square
             lower, upper = max_floats(square - one, zero), square + one
             if not code.absolute:

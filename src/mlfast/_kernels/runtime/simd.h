@@ -43,6 +43,7 @@
 
 typedef float vfloat __attribute__((vector_size(4 * LANES)));
 typedef int32_t vint __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vunsigned __attribute__((vector_size(4 * LANES)));
 typedef double vdouble __attribute__((vector_size(4 * LANES)));
 typedef int64_t vlong __attribute__((vector_size(4 * LANES)));
 typedef int16_t vshort __attribute__((vector_size(4 * LANES)));
@@ -212,6 +213,8 @@ SIMD vdouble sqrt_doubles(vdouble v) {
 
 SIMD vfloat abs_floats(vfloat v) { return (vfloat)((vint)v & INT32_MAX); }
 SIMD vdouble abs_doubles(vdouble v) { return (vdouble)((vlong)v & INT64_MAX); }
+
+SIMD vint wrapping_difference(vint a, vint b) { return (vint)((vunsigned)a - (vunsigned)b); }
 
 SIMD vint max_ints(vint a, vint b) {
 #if SIMD_AVX512 || SIMD_AVX2

@@ -65,6 +65,7 @@ cdef extern from "simd.h" nogil:
     vint min_ints(vint, vint)
     vint min_shorts(vint, vint)  # of the two int16 values in each lane
     vint max_ints(vint, vint)
+    vint wrapping_difference(vint, vint)  # for where `-` could overflow
     vfloat abs_floats(vfloat)
     vdouble abs_doubles(vdouble)
     vfloat sqrt_floats(vfloat)
