@@ -14,13 +14,13 @@ from mlfast._kernels.runtime.simd cimport (
     LANES,
     VECTOR_REGISTERS,
     add_byte_sums,
+    add_minima,
     below_ints,
     dot_bytes,
     dot_shorts,
     load_ints,
     mask_below,
     max_ints,
-    min_shorts,
     sign_mask,
     splat_ints,
     store_ints,
@@ -115,9 +115,7 @@ cdef inline Py_ssize_t score_strip(
                         elif Precision is Shorts:
                             sums[q][v] = dot_shorts(sums[q][v], word, rows[v])
                         else:
-                            sums[q][v] = dot_shorts(
-                                sums[q][v], min_shorts(word, rows[v]), splat_ints(0x10001)
-                            )
+                            sums[q][v] = add_minima(sums[q][v], word, rows[v])
                 line, query = line + PANEL_ROWS, query + GROUP_SIZE
                 if line == chunk_end:
                     break

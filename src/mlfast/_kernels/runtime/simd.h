@@ -334,8 +334,11 @@ SIMD vint dot_shorts(vint sum, vint a, vint b) {
 #elif defined(X86)
     return sum + (vint)X86(madd_epi16)((x86_ints)a, (x86_ints)b);
 #elif SIMD_NEON
-    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
-    return sum + vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+    /* A tile shares the shuffles, which leaves two instructions and no temporaries. */
+    uint8x16_t evens_first = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    int16x8_t x = (int16x8_t)vqtbl1q_u8((uint8x16_t)a, evens_first);
+    int16x8_t y = (int16x8_t)vqtbl1q_u8((uint8x16_t)b, evens_first);
+    return vmlal_high_s16(vmlal_s16(sum, vget_low_s16(x), vget_low_s16(y)), x, y);
 #else
     vshort x = (vshort)a, y = (vshort)b;
     EACH_LANE(LANES) sum[lane] += x[2 * lane] * y[2 * lane] + x[2 * lane + 1] * y[2 * lane + 1];
@@ -343,11 +346,15 @@ SIMD vint dot_shorts(vint sum, vint a, vint b) {
 #endif
 }
 
-SIMD vint min_shorts(vint a, vint b) {
+SIMD vint add_minima(vint sum, vint a, vint b) {
 #ifdef X86
-    return (vint)X86(min_epi16)((x86_ints)a, (x86_ints)b);
+    vint minima = (vint)X86(min_epi16)((x86_ints)a, (x86_ints)b);
+    return dot_shorts(sum, minima, splat_ints(0x00010001));
+#elif SIMD_NEON
+    return vpadalq_s16(sum, vminq_s16((int16x8_t)a, (int16x8_t)b));
 #else
-    return (vint)CHOOSE((vshort)a < (vshort)b, (vshort)a, (vshort)b);
+    vint minima = (vint)CHOOSE((vshort)a < (vshort)b, (vshort)a, (vshort)b);
+    return dot_shorts(sum, minima, splat_ints(0x00010001));
 #endif
 }
 

@@ -63,7 +63,6 @@ cdef extern from "simd.h" nogil:
     vdouble min_doubles(vdouble, vdouble)
     vdouble max_doubles(vdouble, vdouble)
     vint min_ints(vint, vint)
-    vint min_shorts(vint, vint)  # of the two int16 values in each lane
     vint max_ints(vint, vint)
     vint wrapping_difference(vint, vint)  # for where `-` could overflow
     vfloat abs_floats(vfloat)
@@ -89,6 +88,8 @@ cdef extern from "simd.h" nogil:
     # its low and its high two bytes, which must fit when `add_byte_sums` widens them.
     vint dot_bytes(vint sums, vint unsigned_bytes, vint signed_bytes)
     vint add_byte_sums(vint total, vint sums)
+    # Adds to each lane the lesser of its low int16 values and the lesser of its high.
+    vint add_minima(vint sum, vint, vint)
 
     void prefetch(const void*)
 
