@@ -22,6 +22,13 @@ endif()
 # Without contraction, a multiply-add is fused only where a kernel asks for it, so the
 # reference distance has the same bits at every level.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-strict-aliasing -Wno-psabi)
+# These keep a tile of 24 sums in registers. Clang would not unroll its loops, and GCC
+# for arm64 would load so far ahead that it runs out of registers.
+if(CMAKE_C_COMPILER_ID MATCHES "Clang")
+  add_compile_options("SHELL:-mllvm -unroll-threshold=1000")
+elseif(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-fno-schedule-insns)
+endif()
 include_directories(${KERNELS}/runtime)
 
 set(CYTHON ${Python_EXECUTABLE} -m cython -3)
