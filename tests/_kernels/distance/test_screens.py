@@ -222,3 +222,13 @@ def test_sparse_rows_with_a_billion_columns():
     check_route(
         route, spread_out(queries), brute_force.all_distances(queries, rows), rng
     )
+
+
+@pytest.mark.parametrize("name", ["euclidean", "manhattan"])
+def test_a_query_clamped_in_its_home_cell_still_reaches_far_cells(name):
+    rng = np.random.default_rng(0)
+    groups = [(0, 1e-6), (9, 1), (1e31, 1e20)]
+    rows = np.vstack([at + spread * isotropic(rng, 50, 3) for at, spread in groups])
+    queries, geometry = 3 * rows[-5:], Metric(name).geometry(3)
+    route = CellRoute(Table(rows), geometry, Table(rows[[0, 50]]), 100, THREADS)
+    check_route(route, queries, brute_force.all_distances(queries, rows, name), rng)

@@ -11,7 +11,7 @@ loosen the lower bound, which is the one that the filter tests for all rows at o
 The same holds in the 1-norm, where there is no product and the box is enough.
 """
 
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 
 from mlfast._kernels.distance.frame cimport typical
 from mlfast._kernels.runtime.mlfast_pool cimport block_count
@@ -19,6 +19,8 @@ from mlfast._kernels.runtime.simd cimport (
     BYTE_RANGE,
     BYTE_SUMS_ARE_SHORT,
     abs_floats,
+    at_most_floats,
+    choose_floats,
     load_floats,
     max_floats,
     min_floats,
@@ -94,7 +96,11 @@ cdef inline vfloat add_length(bint absolute, vfloat total, vfloat values) noexce
 
 
 cdef inline vfloat length(bint absolute, vfloat total) noexcept nogil:
-    return total if absolute else sqrt_floats(total)
+    """Infinite for a point that its frame may have clamped, as squares are already."""
+    if not absolute:
+        return sqrt_floats(total)
+    cdef vint exact = at_most_floats(total, splat_floats(1e29))
+    return choose_floats(exact, total, splat_floats(INFINITY))
 
 
 cdef inline void encode(
