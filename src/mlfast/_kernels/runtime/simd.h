@@ -332,7 +332,7 @@ SIMD vint dot_shorts(vint sum, vint a, vint b) {
 #if SIMD_AVX512
     return (vint)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 #elif defined(X86)
-    return sum + (vint)X86(madd_epi16)((x86_ints)a, (x86_ints)b);
+    return (vint)X86(add_epi32)((x86_ints)sum, X86(madd_epi16)((x86_ints)a, (x86_ints)b));
 #elif SIMD_NEON
     /* A tile shares the shuffles, which leaves two instructions and no temporaries. */
     uint8x16_t evens_first = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
