@@ -10,7 +10,7 @@ from typing import Any
 
 from mlfast._distance.routes import CellRoute, ProjectedRoute, Route, TreeRoute
 from mlfast._distance.spectrum import FEWEST_AXES, best_projection, most_axes
-from mlfast._distance.survey import TIGHT, Survey
+from mlfast._distance.survey import TIGHT, Survey, crest_factor
 from mlfast._distance.trial import Trial
 from mlfast._kernels.distance.filter import HAS_BYTES, VECTOR_LANES, Filter
 from mlfast._kernels.distance.inverted import InvertedIndex
@@ -120,8 +120,9 @@ def _filters(table: Table, geometry: Geometry, k: int) -> list[Option]:
         full_cost = tiles + 800 + 3 * width + k * (150 + width / 2) * (1 + wasted)
         return Option(build, count * (3 * width + 20), full_cost, None, improves)
 
-    # In a Gaussian cloud, about this many rows lie in the margin for each one wanted.
-    coarse = option(1, 0.2 + width / 180, None)
+    # About this many rows lie in the margin of bytes for each one that is wanted.
+    coarseness = max(crest_factor(table, geometry) / 4, 1) if width > 4 * MEDIUM else 1
+    coarse = option(1, 0.2 + width * coarseness**3 / 180, None)
     has_bytes = HAS_BYTES and width >= NARROW and geometry.norm == 2
     fine = option(2, 0, coarse if has_bytes else None)
     usual = [coarse, fine] if has_bytes else [fine]

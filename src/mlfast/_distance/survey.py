@@ -1,4 +1,4 @@
-"""A quick look at whether the rows fall into tight clusters, and seeds for those."""
+"""Quick looks at whether rows fall into tight clusters, or have long tails."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlfast._kernels.distance.metric import Geometry
+from mlfast._kernels.distance.projection import draw_points
 from mlfast._kernels.distance.seeds import farthest_first
 from mlfast._kernels.distance.table import Table
 
@@ -54,3 +55,15 @@ class Survey:
             self._table, self._geometry, 6 * self._most, self._most, self._radius
         )
         return None if len(uncovered) else Seeds(seeds, self._radius)
+
+
+def crest_factor(table: Table, geometry: Geometry) -> float:
+    """A typical point's largest coordinate over their root mean square.
+
+    It is below 4 for Gaussian columns. Above, bytes lose that much of their precision.
+    """
+    _, points, largest = draw_points(table, geometry, 16)
+    with np.errstate(all="ignore"):
+        points /= largest[:, None]
+        squares = np.sort(np.einsum("ij,ij->i", points, points))
+    return math.sqrt(geometry.width / max(1, float(squares[4])))

@@ -43,6 +43,7 @@ from mlfast._kernels.runtime.simd cimport (
     load_floats,
     load_ints,
     max_floats,
+    min_floats,
     sign_mask,
     splat_floats,
     splat_ints,
@@ -68,8 +69,7 @@ cdef enum:
 cdef struct Visitor:
     Candidates* best
     int32_t half_square
-    float rounding  # its own and the cell's
-    float residual
+    float rounding, residual
 
 
 cdef struct Scratch:
@@ -89,7 +89,7 @@ cdef inline int32_t threshold(
     const Code* code, const Visitor* visitor, const Cell* cell
 ) noexcept nogil:
     """The highest score that proves a row beyond the query's limit."""
-    cdef double reach = visitor.best.limit / <double>cell.unit + visitor.rounding
+    cdef double reach = visitor.best.limit / <double>cell.unit + visitor.rounding + cell.rounding
     if not code.absolute:
         reach *= reach
     cdef double score = visitor.half_square - (reach * (1 + 1e-6) + 1) / 2 - 2
@@ -177,7 +177,7 @@ cdef class Filter(Screen):
                     continue
                 scratch.visitors[n_visitors] = Visitor(
                     best, quantized.half_square[lane],
-                    quantized.rounding[lane] + cell.rounding, quantized.residual[lane],
+                    quantized.rounding[lane], quantized.residual[lane],
                 )
                 scratch.thresholds[n_visitors] = threshold(
                     code, scratch.visitors + n_visitors, cell
@@ -235,7 +235,8 @@ cdef class Filter(Screen):
         cdef const float* residuals = self.panels.residuals + panel * PANEL_ROWS
         cdef Py_ssize_t capacity = visitors.best.bench.capacity
         cdef vint scores
-        cdef vfloat square, lower, upper, unit = splat_floats(cell.unit)
+        cdef vfloat square, lower, upper, residual
+        cdef vfloat unit = splat_floats(cell.unit), rounding = splat_floats(cell.rounding)
         cdef vfloat zero = splat_floats(0), one = splat_floats(1)
         cdef unsigned passed
         for i in range(n_logged):
@@ -248,11 +249,12 @@ cdef class Filter(Screen):
             lower, upper = max_floats(square - one, zero), square + one
             if not code.absolute:
                 lower, upper = sqrt_floats(lower), sqrt_floats(upper)
-            lower = lower - splat_floats(visitor.rounding)
-            upper = upper + splat_floats(visitor.residual)
+            # Most rows' residual is just their rounding, and below the cell's largest.
+            residual = load_floats(residuals + position)
+            lower -= splat_floats(visitor.rounding) + min_floats(residual, rounding)
+            upper += splat_floats(visitor.residual) + residual
             offer(
-                visitor.best, max_floats(lower, zero) * unit,
-                (upper + load_floats(residuals + position)) * unit,
+                visitor.best, max_floats(lower, zero) * unit, upper * unit,
                 load_ints(numbers + position), passed,
             )
             if visitor.best.count >= capacity:

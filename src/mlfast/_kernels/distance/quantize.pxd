@@ -22,7 +22,7 @@ cdef struct Quantized:
     int32_t[LANES] half_square  # of the integer point's length, rounded down
     float[LANES] size  # the original point's length
     float[LANES] rounding  # from the confined point to the integer one
-    float[LANES] residual  # from the original point to the integer one
+    float[LANES] residual  # from the original point to it, and no less than that
 
 
 cdef Code make_code(Py_ssize_t width, bint bytes, bint absolute) noexcept nogil

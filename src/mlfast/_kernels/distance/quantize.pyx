@@ -171,7 +171,7 @@ cdef inline void encode(
     cdef vfloat up = splat_floats(1 + (code.width + 8) * 6e-8), slop = splat_floats(code.slop)
     store_floats(out.size, length(absolute, size))
     store_floats(out.rounding, length(absolute, rounding) * up + slop)
-    store_floats(out.residual, length(absolute, residual) * up + slop)
+    store_floats(out.residual, length(absolute, max_floats(rounding, residual)) * up + slop)
 
 
 cdef void quantize(
