@@ -82,8 +82,12 @@ cdef bint finish(Candidates* self, bint by_distance) noexcept nogil
 # For screens that score rows: `set_gauge` once, then `offer`, and `review` whenever
 # `count` reaches `review_at` (at the latest, `bench.capacity`). The limit falls to the
 # `rank`-th row so far. That is k, or less as a guess where `bench.may_guess`.
-cdef void limit_to_cutoff(Candidates* self) noexcept nogil
 cdef void review(Candidates* self, Py_ssize_t rank) noexcept nogil
+# The same by the upper scores of any rows, with room for a vector after them.
+cdef void limit_by(
+    Candidates* self, float* upper, Py_ssize_t count, Py_ssize_t rank
+) noexcept nogil
+cdef void limit_to_cutoff(Candidates* self) noexcept nogil
 
 # For screens that do not. `distances` may be NULL, to have them measured.
 cdef void admit(

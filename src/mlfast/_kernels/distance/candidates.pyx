@@ -156,21 +156,25 @@ cdef inline Py_ssize_t sift(Candidates* self, float promising) noexcept nogil:
     return n_chosen
 
 
-cdef void tighten(Candidates* self, Py_ssize_t rank) noexcept nogil:
-    """Lower the limit by the pending rows' upper scores."""
+cdef void limit_by(
+    Candidates* self, float* upper, Py_ssize_t count, Py_ssize_t rank
+) noexcept nogil:
+    if count < rank or self.bench.errors:
+        return
     cdef Widening widened = widening(self)
-    cdef double reach
-    cdef float limit
-    if self.count >= rank and not self.bench.errors:
-        reach = cover(self.upper, self.count, rank)
-        if self.gauge.squared:
-            reach = sqrt(reach)
-        limit = score_at(self, reach * widened.factor + widened.offset)
-        # From 1e28 on, a clamped coordinate may have made a row look near.
-        if reach < 1e28 and limit < self.limit:
-            self.limit = limit
-            if rank < self.bench.k:
-                self.guess = limit
+    cdef double reach = cover(upper, count, rank)
+    if self.gauge.squared:
+        reach = sqrt(reach)
+    cdef float limit = score_at(self, reach * widened.factor + widened.offset)
+    # From 1e28 on, a clamped coordinate may have made a row look near.
+    if reach < 1e28 and limit < self.limit:
+        self.limit = limit
+        if rank < self.bench.k:
+            self.guess = limit
+
+
+cdef inline void tighten(Candidates* self, Py_ssize_t rank) noexcept nogil:
+    limit_by(self, self.upper, self.count, rank)
     sift(self, -1)
 
 

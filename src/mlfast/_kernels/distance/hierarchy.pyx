@@ -6,6 +6,7 @@ from libc.stdint cimport uint8_t
 
 from mlfast._kernels.distance.table cimport address_of
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run
+from mlfast._kernels.runtime.simd cimport lane_max, load_floats
 
 cdef enum:
     NODES_PER_TASK = 16
@@ -69,6 +70,15 @@ cdef inline void enclose(
 ) noexcept nogil:
     cdef real[4] low, high
     cdef Py_ssize_t i, lane, block
+    cdef vfloat least, most
+    if real is float:
+        if count >= LANES:
+            least, most = load_floats(lows + count - LANES), load_floats(highs + count - LANES)
+            for block in range(count // LANES):
+                least = min_floats(least, load_floats(lows + block * LANES))
+                most = max_floats(most, load_floats(highs + block * LANES))
+            box_out[0], box_out[FANOUT] = lane_min(least), lane_max(most)
+            return
     for lane in range(4):
         low[lane], high[lane] = lows[count - 1], highs[count - 1]
     for block in range(block_count(count - 1, 4)):

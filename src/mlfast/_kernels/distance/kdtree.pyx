@@ -13,7 +13,7 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint64_t
 
 from mlfast._kernels.distance.candidates cimport (
-    Candidates, Gauge, offer, review, set_gauge
+    Candidates, Gauge, limit_by, offer, review, set_gauge
 )
 from mlfast._kernels.distance.folds cimport Absolute, Largest, Square
 from mlfast._kernels.distance.frame cimport Frame, clamp
@@ -60,7 +60,7 @@ cdef inline void scan_leaf(
     cdef const real* points = <const real*>tree.points + leaf.first * tree.width
     cdef const real* column
     cdef vfloat[GROUP] sums
-    cdef float[LEAF_SIZE] scores
+    cdef float[LEAF_SIZE + LANES] scores
     cdef vfloat score, limit = splat_floats(best.limit)
     cdef uint64_t wanted = 0
     for group in range(block_count(size, GROUP * LANES)):
@@ -78,12 +78,19 @@ cdef inline void scan_leaf(
     wanted &= ~<uint64_t>0 >> (64 - size)
     if not wanted:
         return
+    # The first leaf can set a limit by itself, and then need not be sifted.
+    cdef bint first = best.limit == INFINITY and 0 < 4 * best.bench.k <= size
+    if first:
+        limit_by(best, scores, size, best.bench.k)
+        limit = splat_floats(best.limit)
     for v in range(block_count(size, LANES)):
         score = load_floats(&scores[v * LANES])
         offer(
             best, score, score, load_ints(tree.numbers + leaf.first + v * LANES),
-            wanted >> v * LANES & ((1 << LANES) - 1),
+            wanted >> v * LANES & mask_at_most(score, limit),
         )
+    if first and best.count < size:
+        best.review_at = min(3 * best.count // 2 + 1, best.bench.capacity)
     if best.count >= best.review_at:
         review(best, best.bench.k)
 
