@@ -30,6 +30,7 @@ elseif(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-fno-schedule-insns)
 endif()
 include_directories(${KERNELS}/runtime)
+add_compile_options("SHELL:-include stable_abi.h")
 
 set(CYTHON ${Python_EXECUTABLE} -m cython -3)
 foreach(directive boundscheck=False wraparound=False initializedcheck=False
