@@ -31,8 +31,15 @@ class Estimator(BaseEstimator):
     _unsaved_attributes: ClassVar[tuple[str, ...]] = ()
 
     def _fit_natively(self, X: Any, y: Any) -> None:
-        """Check the data and set the fitted attributes."""
+        """Check the data and set the fitted attributes.
+
+        An override takes by name whatever else its `fit` passes to `_fit`.
+        """
         raise NotImplementedError
+
+    def _warm_attributes(self) -> tuple[str, ...]:
+        """Name the fitted attributes that the coming fit builds on."""
+        return ()
 
     def _restore(self) -> None:
         """Check loaded fitted attributes, and rebuild those that are not saved."""
@@ -50,24 +57,27 @@ class Estimator(BaseEstimator):
             return "arrays on a GPU"
         return None
 
-    def _fit(self, X: Any, y: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any = None, **metadata: Any) -> Self:
         """Fit, here or in scikit-learn. On any error, leave the estimator as it was."""
         check_parameters(self)
         before = self.__dict__
         try:
             self.__dict__ = attributes = before.copy()
-            for name in (*self._fitted_attributes, "_stock"):
-                attributes.pop(name, None)
             cause = self._hand_over_cause(X)
+            kept = self._warm_attributes() if cause is None else ()
+            for name in (*self._fitted_attributes, "_stock"):
+                if name not in kept:
+                    attributes.pop(name, None)
             if cause is None:
-                self._fit_natively(X, y)
+                self._fit_natively(X, y, **metadata)
             else:
                 warn(
                     f"mlfast does not support {cause}, so this {type(self).__name__} "
                     "runs on scikit-learn, at its speed.",
                     FallbackWarning,
                 )
-                self._stock = self._stock_class(**self._stock_parameters()).fit(X, y)
+                stock = self._stock_class(**self._stock_parameters())
+                self._stock = stock.fit(X, y, **metadata)
         except BaseException:
             self.__dict__ = before
             raise

@@ -33,6 +33,31 @@ def check_rows(
     With `reset`, record its width and column names on the estimator; otherwise compare
     them. With `is_graph`, the entries of a sparse X are neither sorted nor summed.
     """
+    rows = _numeric_rows(estimator, X, reset, ensure_all_finite=True)
+    return clean_rows(estimator, rows, threads, is_graph=is_graph)
+
+
+def check_rows_with_missing(
+    estimator: Any, X: Any, threads: int, *, reset: bool
+) -> tuple[Any, bool]:
+    """Return X as clean rows, in which dense ones may hold NaN, and whether they do."""
+    rows = _numeric_rows(estimator, X, reset, ensure_all_finite=False)
+    return clean_rows_with_missing(estimator, rows, threads)
+
+
+def clean_rows_with_missing(estimator: Any, rows: Any, threads: int) -> tuple[Any, bool]:
+    if not isinstance(rows, np.ndarray):
+        return clean_rows(estimator, rows, threads, is_graph=False), False
+    rows = _as_floats(rows)
+    if all_finite(rows, threads):
+        return rows, False
+    if np.isinf(rows).any():
+        with config_context(assume_finite=False):
+            assert_all_finite(rows, allow_nan=True, input_name="X")
+    return rows, True
+
+
+def _numeric_rows(estimator: Any, X: Any, reset: bool, ensure_all_finite: bool) -> Any:
     rows, names = (X, None) if type(X) is np.ndarray else _unwrap(X)
     is_plain = (
         rows is not None
@@ -42,9 +67,9 @@ def check_rows(
     )
     if not (is_plain and _take_columns(estimator, rows.shape[1], names, reset)):
         safe = rows if sparse.issparse(rows) else X
-        rows = validate_data(estimator, safe, reset=reset, accept_sparse="csr")
+        rows = validate_data(estimator, safe, reset=reset, accept_sparse="csr", ensure_all_finite=ensure_all_finite)
         rows = verified_csr(rows) if sparse.issparse(rows) else np.asarray(rows)
-    return clean_rows(estimator, rows, threads, is_graph=is_graph)
+    return rows
 
 
 def clean_rows(estimator: Any, rows: Any, threads: int, *, is_graph: bool) -> Any:

@@ -1,0 +1,40 @@
+# Lanes filled from scattered memory, and the few other primitives that only trees need.
+
+from libc.stdint cimport int32_t, uint8_t
+
+from mlfast._kernels.runtime.simd cimport real, vdouble, vint, vlong
+
+
+cdef extern from "simd_gather.h" nogil:
+    int32_t load_word(const uint8_t* bytes)
+    vint pick_words(const uint8_t* bytes, const int32_t* offsets)
+    vdouble pick_doubles(const double* values, const int32_t* places)
+    vdouble pick_widened(const float* values, const int32_t* places)
+    # Each lane takes the value at `places[lane] & mask`, and the one after it.
+    void pick_pairs(
+        const double* values,
+        const int32_t* places,
+        int32_t mask,
+        vdouble* first,
+        vdouble* second,
+    )
+    vlong load_ints_as_longs(const int32_t*)
+
+    vint shift_and_add(vint, int shift, vint addend)  # wraps around
+    vdouble sqrt_doubles(vdouble)
+    vlong at_most_doubles "at_most"(vdouble, vdouble)
+    vlong equal_doubles "equal"(vdouble, vdouble)
+    vdouble keep_doubles(vlong condition, vdouble)  # zero in the other lanes
+
+    ctypedef double vquad  # four doubles at every level
+    vquad load_quad(const double*)
+    void add_quad(double*, vquad)
+
+
+cdef inline vdouble pick_as_doubles(
+    const real* values, const int32_t* places
+) noexcept nogil:
+    if real is float:
+        return pick_widened(values, places)
+    else:
+        return pick_doubles(values, places)

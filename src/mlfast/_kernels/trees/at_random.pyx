@@ -1,0 +1,312 @@
+"""Extremely randomised splits of dense rows: one drawn threshold for each feature.
+
+Nothing is sorted or ranked. With features in lanes, one pass over the rows finds each
+range and a second adds up each left side.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport uint32_t
+
+from mlfast._kernels.distance.table cimport Rows, value_at
+from mlfast._kernels.runtime.mlfast_pool cimport block_count, stopping
+from mlfast._kernels.runtime.simd cimport (
+    WIDE_LANES,
+    below_doubles,
+    choose_doubles,
+    load_doubles,
+    max_doubles,
+    min_doubles,
+    prefetch,
+    real,
+    splat_doubles,
+    store_doubles,
+    vdouble,
+    vlong,
+)
+from mlfast._kernels.runtime.simd_gather cimport (
+    at_most_doubles, equal_doubles, pick_as_doubles, keep_doubles
+)
+from mlfast._kernels.trees.bits cimport draw, hashed_left
+from mlfast._kernels.trees.keys cimport make_key
+from mlfast._kernels.trees.scan cimport (
+    TIE_BITS, consider, feature_draw, merit_of, offer, scan_order, split_on
+)
+from mlfast._kernels.trees.state cXX
+
+cdef enum:
+    BLOCK_ROWS = 64
+    PREFETCHED_ROWS = 16
+    LONG_SEARCH = 1 << 16  # rows
+
+
+cdef struct Batch:
+    Py_ssize_t count
+    Py_ssize_t groups
+    int32_t[RANDOM_BATCH] features
+    uint64_t[RANDOM_BATCH] draws
+    double[RANDOM_BATCH] lows
+    double[RANDOM_BATCH] highs
+    double[RANDOM_BATCH] thresholds
+    double[RANDOM_BATCH] missing_left  # 1 or 0
+    double[RANDOM_BATCH] weights  # of the left sides; their sums are in `lane_sums`
+    double[RANDOM_BATCH] counts
+
+
+cdef inline bint sends_missing_left(
+    uint64_t drawn, double low, double high
+) noexcept nogil:
+    """Beside one value alone they go right, or nothing would."""
+    return drawn >> TIE_BITS & (low < high)
+
+
+cdef inline vdouble lanes_of(
+    const Search* search, const real* values, const int32_t* features, Py_ssize_t i
+) noexcept nogil:
+    cdef Py_ssize_t width = search.problem.data.rows.width
+    return pick_as_doubles(values + search.samples[i].row * width, features)
+
+
+cdef inline void prefetch_row(
+    const Search* search, const real* values, Py_ssize_t feature, Py_ssize_t i
+) noexcept nogil:
+    cdef Py_ssize_t width = search.problem.data.rows.width
+    prefetch(values + search.samples[i + PREFETCHED_ROWS].row * width + feature)
+
+
+cdef void find_ranges(
+    const Search* search, const real* values, Batch* batch
+) noexcept nogil:
+    cdef int32_t[WIDE_LANES] features
+    cdef Py_ssize_t i, lane, at, group, end, start = 0
+    cdef vdouble low, high, value
+    while start < search.count:
+        end = min(start + BLOCK_ROWS, search.count)
+        for group in range(batch.groups):
+            at = group * WIDE_LANES
+            for lane in range(WIDE_LANES):
+                features[lane] = batch.features[at + lane]
+            low, high = splat_doubles(INFINITY), splat_doubles(-INFINITY)
+            if start:
+                low, high = load_doubles(&batch.lows[at]), load_doubles(&batch.highs[at])
+            for i in range(start, end):
+                if search.count > BLOCK_ROWS:
+                    prefetch_row(search, values, features[0], i)
+                value = lanes_of(search, values, features, i)
+                low, high = min_doubles(value, low), max_doubles(value, high)
+            store_doubles(&batch.lows[at], low)
+            store_doubles(&batch.highs[at], high)
+        start = end
+
+
+cdef inline void add_lanes(double* sums, vdouble terms) noexcept nogil:
+    store_doubles(sums, load_doubles(sums) + terms)
+
+
+cdef inline void sum_block(
+    const Search* search,
+    const real* values,
+    Batch* batch,
+    Py_ssize_t at,
+    Py_ssize_t start,
+    Py_ssize_t end,
+    bint is_simple,
+) noexcept nogil:
+    """A simple block has one channel and no missing values."""
+    cdef int32_t[WIDE_LANES] features
+    cdef double* sums = search.lane_sums + at * search.channels
+    cdef const double* terms
+    cdef Py_ssize_t i, k, outputs = search.problem.outputs
+    cdef vdouble threshold = load_doubles(&batch.thresholds[at]), value, moved
+    cdef vdouble weight = splat_doubles(0), count = weight, part = weight
+    cdef vlong missing_left = below_doubles(weight, load_doubles(&batch.missing_left[at]))
+    cdef vlong is_left
+    for k in range(WIDE_LANES):
+        features[k] = batch.features[at + k]
+    for i in range(start, end):
+        if search.count > BLOCK_ROWS:
+            prefetch_row(search, values, features[0], i)
+        value = lanes_of(search, values, features, i)
+        is_left = at_most_doubles(value, threshold)
+        if not is_simple:
+            is_left = is_left | missing_left & ~equal_doubles(value, value)
+        terms = search.terms + i * (2 if is_simple else search.term_count)
+        moved = keep_doubles(is_left, splat_doubles(terms[0]))
+        weight, count = weight + moved, count + keep_doubles(is_left, splat_doubles(1))
+        if is_simple:
+            part = part + keep_doubles(is_left, splat_doubles(terms[1]))
+        elif search.has_labels:
+            for k in range(outputs):
+                add_lanes(sums + search.labels[i * outputs + k] * WIDE_LANES, moved)
+        else:
+            for k in range(search.channels):
+                moved = keep_doubles(is_left, splat_doubles(terms[1 + k]))
+                add_lanes(sums + k * WIDE_LANES, moved)
+    add_lanes(&batch.weights[at], weight)
+    add_lanes(&batch.counts[at], count)
+    add_lanes(sums, part)
+
+
+cdef void sum_left_sides(
+    const Search* search, const real* values, Batch* batch
+) noexcept nogil:
+    cdef bint is_simple = search.channels == 1 and not search.problem.data.has_missing
+    cdef Py_ssize_t c, at, group, end, start = 0
+    cdef vdouble zero = splat_doubles(0)
+    for group in range(batch.groups):
+        at = group * WIDE_LANES
+        store_doubles(&batch.weights[at], zero)
+        store_doubles(&batch.counts[at], zero)
+        store_doubles(search.lane_sums + at * search.channels, zero)
+        for c in range(1, search.channels):
+            store_doubles(search.lane_sums + at * search.channels + c * WIDE_LANES, zero)
+    while start < search.count:
+        end = min(start + BLOCK_ROWS, search.count)
+        for group in range(batch.groups):
+            if is_simple:
+                sum_block(search, values, batch, group * WIDE_LANES, start, end, True)
+            else:
+                sum_block(search, values, batch, group * WIDE_LANES, start, end, False)
+        start = end
+
+
+cdef void draw_thresholds(Search* search, Batch* batch) noexcept nogil:
+    cdef bint has_missing = search.problem.data.has_missing
+    cdef Py_ssize_t i, feature
+    cdef double low, high
+    for i in range(batch.groups * WIDE_LANES):
+        feature, low, high = batch.features[i], batch.lows[i], batch.highs[i]
+        batch.draws[i] = feature_draw(search, feature)
+        batch.thresholds[i] = random_threshold(batch.draws[i], low, high)
+        batch.missing_left[i] = 0
+        if has_missing:
+            batch.missing_left[i] = sends_missing_left(batch.draws[i], low, high)
+        elif feature < 64 * TRACKED_WORDS:
+            search.bud.constant[feature // 64] |= <uint64_t>(low == high) << feature % 64
+
+
+cdef inline Split drawn_split(const Batch* batch, Py_ssize_t i) noexcept nogil:
+    cdef Split split = split_on(batch.features[i], batch.missing_left[i] != 0)
+    split.threshold = batch.thresholds[i]
+    return split
+
+
+cdef void offer_best(Search* search, const Batch* batch) noexcept nogil:
+    cdef double[RANDOM_BATCH] scores
+    cdef Py_ssize_t c, i, at, winner = 0
+    cdef uint64_t merit, best = 0
+    cdef vdouble weight = splat_doubles(search.weight), left, right, count, score, excess
+    cdef vlong valid
+    for i in range(batch.groups):
+        at, score = i * WIDE_LANES, splat_doubles(0)
+        left, count = load_doubles(&batch.weights[at]), load_doubles(&batch.counts[at])
+        right = max_doubles(weight - left, splat_doubles(search.least_weight))
+        for c in range(search.channels):
+            excess = load_doubles(search.lane_sums + at * search.channels + c * WIDE_LANES)
+            excess = excess * weight - left * splat_doubles(search.totals[c])
+            score = score + splat_doubles(search.scales[c]) * (excess * excess)
+        valid = at_most_doubles(
+            splat_doubles(search.problem.min_leaf),
+            min_doubles(count, splat_doubles(search.count) - count),
+        ) & at_most_doubles(
+            splat_doubles(search.sapling.min_weight), min_doubles(left, right)
+        )
+        store_doubles(
+            &scores[at], choose_doubles(valid, score / (left * right), splat_doubles(-1))
+        )
+    for i in range(batch.count):
+        merit = -<uint64_t>(scores[i] >= 0) & merit_of(scores[i], batch.draws[i])
+        winner = i if merit > best else winner
+        best = max(best, merit)
+    cdef Split split = drawn_split(batch, winner)
+    if best:
+        split.merit = best
+        offer(search, &split)
+
+
+cdef void consider_each(Search* search, const Batch* batch) noexcept nogil:
+    cdef Py_ssize_t c, i, lane
+    cdef Side left
+    cdef Split split
+    for i in range(batch.count):
+        left = Side(batch.weights[i], <Py_ssize_t>batch.counts[i], search.left_sums)
+        lane, split = i % WIDE_LANES, drawn_split(batch, i)
+        for c in range(search.channels):
+            left.sums[c] = search.lane_sums[
+                (i - lane) * search.channels + c * WIDE_LANES + lane
+            ]
+        consider(search, &left, &split)
+
+
+cdef void search_at_random(
+    Search* search, const int32_t* features, Py_ssize_t count
+) noexcept nogil:
+    cdef const Rows* rows = &search.problem.data.rows
+    cdef Batch batch
+    cdef Py_ssize_t i
+    while count and not (search.count > LONG_SEARCH and stopping()):
+        batch.count = min(count, <Py_ssize_t>RANDOM_BATCH)
+        batch.groups = block_count(batch.count, WIDE_LANES)
+        for i in range(batch.groups * WIDE_LANES):
+            batch.features[i] = features[min(i, batch.count - 1)]
+        if rows.single:
+            find_ranges(search, <const float*>rows.values, &batch)
+            draw_thresholds(search, &batch)
+            sum_left_sides(search, <const float*>rows.values, &batch)
+        else:
+            find_ranges(search, <const double*>rows.values, &batch)
+            draw_thresholds(search, &batch)
+            sum_left_sides(search, <const double*>rows.values, &batch)
+        if search.is_plain:
+            offer_best(search, &batch)
+        else:
+            consider_each(search, &batch)
+        features, count = features + batch.count, count - batch.count
+
+
+cdef void scan_cut(Search* search, Split* split) noexcept nogil:
+    cdef Py_ssize_t i, left = 0, right = search.count
+    cdef bint is_right
+    for i in range(search.count):
+        is_right = search.ranks[i] > split.rank
+        right -= is_right
+        search.keys[right if is_right else left] = make_key(split.rank + is_right, i)
+        left += not is_right
+    scan_order(search, search.keys, split)
+
+
+cdef inline double value_of_row(
+    const Search* search, Py_ssize_t feature, Py_ssize_t i
+) noexcept nogil:
+    cdef const Rows* rows = &search.problem.data.rows
+    return value_at(rows, search.samples[i].row * rows.width + feature)
+
+
+cdef void try_at_random(Search* search, Py_ssize_t feature) noexcept nogil:
+    cdef uint64_t drawn = feature_draw(search, feature)
+    cdef double value, low = INFINITY, high = -INFINITY
+    cdef bint by_hash = is_categorical(search.problem, feature), is_left
+    cdef uint32_t seed = 0
+    cdef Py_ssize_t i, attempt, left_count
+    for i in range(search.count):
+        value = value_of_row(search, feature, i)
+        low, high = value if value < low else low, value if value > high else high
+    cdef Split split = split_on(feature, sends_missing_left(drawn, low, high))
+    split.rank, split.threshold = 1, random_threshold(drawn, low, high)
+    # A hash sends all categories one way at most half of the time.
+    for attempt in range(64 if by_hash and low <= high else 1):
+        if by_hash:
+            split.threshold = seed = draw(drawn, attempt) >> 33
+        left_count = 0
+        for i in range(search.count):
+            value = value_of_row(search, feature, i)
+            if value != value:
+                is_left = split.missing_left
+            elif by_hash:
+                is_left = hashed_left(seed, <uint32_t>value)
+            else:
+                is_left = value <= split.threshold
+            search.ranks[i] = 2 - is_left
+            left_count += is_left
+        if 0 < left_count < search.count:
+            scan_cut(search, &split)
+            return

@@ -1,0 +1,49 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+from mlfast._kernels.distance.table cimport Rows
+from mlfast._kernels.runtime.simd_gather cimport load_word
+from mlfast._kernels.trees.ranking cimport Column
+
+
+cdef struct Data:
+    Rows rows
+    Column* columns  # NULL if the rows are not ranked
+    bint has_missing
+    # Dense rows. A rank takes one byte where it is its own code, and else four.
+    const uint8_t* codes
+    const uint8_t* ranks
+    Py_ssize_t rank_bytes  # of a row
+    int rank_bits
+    bint is_few_valued  # so that many columns are constant in a small node
+    # Sparse rows: the rank of each entry, and each column as sorted keys of rows.
+    int32_t* entry_ranks
+    uint64_t* column_keys
+    const int64_t* column_starts
+
+
+cdef class Columns:
+    cdef Data data
+    cdef list buffers
+    cdef void* keep(self, array) except? NULL
+    cdef rank_dense(self, int threads)
+    cdef rank_sparse(self, matrix, int threads)
+
+
+cdef inline int32_t dense_rank(
+    const Data* data, const Column* column, Py_ssize_t row
+) noexcept nogil:
+    return load_word(data.ranks + row * data.rank_bytes + column.offset) & column.mask
+
+
+cdef inline int32_t sparse_rank(
+    const Data* data, Py_ssize_t feature, Py_ssize_t row
+) noexcept nogil:
+    cdef Py_ssize_t at = data.rows.starts[row], half
+    cdef Py_ssize_t length = data.rows.starts[row + 1] - at
+    while length > 1:
+        half = length // 2
+        at += half * (data.rows.columns[at + half] <= feature)
+        length -= half
+    if length and data.rows.columns[at] == feature:
+        return data.entry_ranks[at]
+    return data.columns[feature].zero_rank

@@ -1,0 +1,1 @@
+"""The tree engine's drivers: growing trees, and the arrays that hold them."""
