@@ -16,6 +16,19 @@ def labelled_table(path: Path, dtype: str) -> Data:
     return _shuffled(X=np.ascontiguousarray(frame.to_numpy(), dtype=dtype), y=y)
 
 
+def one_hot_table(path: Path, rows: int, unused: tuple[str, ...]) -> Data:
+    """Read labelled rows as float64, with strings one-hot and gaps at the median."""
+    import pandas as pd
+
+    frame = _read_parquet(path).dropna(subset="target")
+    frame = frame.drop(columns=list(unused), errors="ignore")
+    y = frame.pop("target").to_numpy()
+    frame = pd.get_dummies(frame)
+    chosen = np.random.default_rng(0).permutation(len(y))[:rows]
+    frame = frame.iloc[chosen].astype(float)
+    return {"X": np.ascontiguousarray(frame.fillna(frame.median())), "y": y[chosen]}
+
+
 def map_points(path: Path, dtype: str) -> Data:
     """Read latitude and longitude, in radians."""
     degrees = _read_parquet(path)[["Latitude", "Longitude"]].to_numpy()

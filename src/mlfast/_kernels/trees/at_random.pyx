@@ -31,7 +31,7 @@ from mlfast._kernels.trees.keys cimport make_key
 from mlfast._kernels.trees.scan cimport (
     TIE_BITS, consider, feature_draw, merit_of, offer, scan_order, split_on
 )
-from mlfast._kernels.trees.state cXX
+from mlfast._kernels.trees.state cimport TRACKED_WORDS, Side, is_categorical
 
 cdef enum:
     BLOCK_ROWS = 64

@@ -1,0 +1,147 @@
+"""The rows of the trees table, and their data."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.metrics import accuracy_score, r2_score
+
+from bench.datasets.real import one_hot_table
+from bench.definitions import Bar, Data, Quality, Workload
+
+# name: file, training rows, columns once strings are one-hot, classes
+REAL = {
+    "adult": ("adult.parquet", 39_000, 105, 2),
+    "covertype": ("covertype_50k.parquet", 40_000, 54, 7),
+    "letter": ("letter.parquet", 16_000, 16, 26),
+    "fashion": ("fashion_mnist.parquet", 10_000, 784, 10),
+    "california": ("california_housing.parquet", 16_000, 13, 0),
+    "flights": ("nycflights13.parquet", 100_000, 134, 0),
+    "newsgroups": ("newsgroups_counts.npz", 9_000, 50_684, 20),
+}
+# The first two give the target away, and the others are nearly one to a row.
+UNUSED_FLIGHT_COLUMNS = ("arr_time", "air_time", "tailnum", "time_hour")
+
+
+@dataclass(frozen=True)
+class Job:
+    call: str  # fit, predict or one row
+    model: str  # tree, forest or extra
+    trees: int
+    classes: int
+    is_sparse: bool = False
+    oddity: str = ""  # weights or missing
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_default(self) -> bool:
+        return not (self.is_sparse or self.oddity or self.parameters)
+
+
+def assess(job: Job, data: Data, answer: Any) -> Quality:
+    """The answer is the fitted model's `predict`, or what that returned."""
+    predicted = np.ravel(answer(data["X_test"]) if callable(answer) else answer)
+    if job.call == "one row":
+        return Quality(float("nan"), bool(np.isfinite(predicted).all()))
+    score = accuracy_score if job.classes else r2_score
+    return Quality(float(score(data["y_test"], predicted)), True)
+
+
+def _split(X: Any, y: Any, rows: int, oddity: str) -> Data:
+    rng = np.random.default_rng(0)
+    if oddity == "missing":
+        X[rng.random(X.shape) < 0.1] = np.nan
+    train, test = slice(rows), slice(rows, rows + rows // 4)
+    data = {"X": X[train], "y": y[train], "X_test": X[test], "y_test": y[test]}
+    return data | ({"weights": rng.lognormal(size=rows)} if oddity == "weights" else {})
+
+
+def _generated(rows: int, columns: int, classes: int, oddity: str) -> Data:
+    total = rows + rows // 4
+    if classes:
+        X, y = make_classification(
+            total, columns, n_informative=columns // 2, n_classes=classes, random_state=1
+        )
+    else:
+        X, y = make_friedman1(total, columns, noise=1.0, random_state=1)
+    return _split(np.ascontiguousarray(X), y, rows, oddity)
+
+
+def _real(path: Path, rows: int, classes: int, oddity: str) -> Data:
+    if path.suffix == ".npz":
+        X, y = sparse.csr_matrix(sparse.load_npz(path)), np.load(path)["target"]
+        order = np.random.default_rng(0).permutation(len(y))
+        return _split(X[order].astype(np.float32), y[order], rows, oddity)
+    table = one_hot_table(path, rows + rows // 4, UNUSED_FLIGHT_COLUMNS)
+    y = np.unique(table["y"], return_inverse=True)[1] if classes else table["y"]
+    return _split(table["X"], y, rows, oddity)
+
+
+def _bar(job: Job) -> Bar:
+    wanted = 5.0 if job.call == "one row" else 3.0
+    if job.call == "fit" and job.model != "tree" and not job.classes:
+        wanted = 5.0
+    return Bar(wanted if job.is_default else 1.0, 1.0)
+
+
+def row(
+    call: str,
+    model: str,
+    trees: int,
+    data: str | tuple[int, int, int],
+    oddity: str = "",
+    **parameters: Any,
+) -> Workload[Job]:
+    """`data` names a real table, or gives rows, columns and classes to generate."""
+    if isinstance(data, str):
+        file, rows, columns, classes = REAL[data]
+        label, load = data, partial(_real, rows=rows, classes=classes, oddity=oddity)
+    else:
+        file, (rows, columns, classes) = None, data
+        label = f"classes{classes}" if classes else "friedman"
+        load = partial(_generated, *data, oddity)
+    job = Job(call, model, trees, classes, data == "newsgroups", oddity, parameters)
+    words = [call, model + str(trees) * (model != "tree"), label, f"{rows}x{columns}"]
+    words += [oddity] * bool(oddity) + [f"{k}={v}" for k, v in parameters.items()]
+    return Workload(" ".join(words), job, load, _bar(job), file)
+
+
+MEDIUM, MEDIUM_CLASSES = (20_000, 12, 0), (20_000, 24, 2)
+
+WORKLOADS = [
+    row("fit", "tree", 1, (1_000, 20, 2)),
+    row("fit", "tree", 1, (50_000, 28, 2)),
+    row("fit", "tree", 1, (100_000, 12, 0)),
+    *(row("fit", "tree", 1, n) for n in ("adult", "covertype", "california", "flights")),
+    row("fit", "forest", 100, (1_000, 20, 2)),
+    row("fit", "forest", 10, (100_000, 28, 2)),
+    row("fit", "forest", 2, (1_000_000, 16, 2)),
+    row("fit", "forest", 10, (30_000, 50, 10)),
+    *(row("fit", "forest", 20, n) for n in ("adult", "covertype", "letter", "fashion")),
+    row("fit", "forest", 100, (1_000, 10, 0)),
+    row("fit", "forest", 4, (100_000, 20, 0)),
+    row("fit", "forest", 2, (1_000_000, 8, 0)),
+    row("fit", "forest", 20, "california"),
+    row("fit", "forest", 2, "flights"),
+    row("fit", "extra", 10, (100_000, 28, 2)),
+    row("fit", "extra", 20, "covertype"),
+    row("fit", "extra", 20, "california"),
+    row("fit", "extra", 4, (100_000, 20, 0)),
+    row("fit", "forest", 10, MEDIUM_CLASSES, "weights"),
+    row("fit", "forest", 10, MEDIUM_CLASSES, "missing"),
+    row("fit", "forest", 10, MEDIUM_CLASSES, criterion="entropy"),
+    row("fit", "forest", 10, "letter", criterion="entropy"),
+    row("fit", "forest", 2, MEDIUM, criterion="absolute_error"),
+    row("fit", "forest", 4, "california", criterion="poisson"),
+    row("fit", "forest", 6, MEDIUM, min_samples_leaf=5),
+    row("fit", "forest", 10, "newsgroups"),
+    row("predict", "forest", 50, "covertype"),
+    row("predict", "forest", 50, "california"),
+    row("predict", "forest", 20, (100_000, 16, 2)),
+    row("one row", "forest", 100, MEDIUM_CLASSES),
+    row("one row", "forest", 100, (5_000, 10, 0)),
+]

@@ -1,0 +1,16 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Walker:
+    def __init__(self, forest: Any) -> None: ...
+    def add_values(
+        self,
+        rows: Any,
+        has_missing: bool,
+        threads: int,
+        sums: NDArray[np.float64],
+        chosen: NDArray[np.int64] | None = None,
+    ) -> None: ...
+    def leaves(self, rows: Any, has_missing: bool, threads: int) -> NDArray[np.int64]: ...
