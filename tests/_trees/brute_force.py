@@ -17,7 +17,7 @@ def weighted_median(y, weights):
 
 
 def describe_sides(criterion, Y, W):
-    """Return the value and summed loss of each row of weights W. Y is one-hot for classes."""
+    """Return the value and loss for each row of weights W. Classes in Y are one-hot."""
     totals = W.sum(axis=1, keepdims=True)
     if criterion == "absolute_error":
         # The least absolute error is reached at one of the targets.
@@ -93,7 +93,9 @@ class Reference:
             masks = left_sides(column, self.is_categorical[j])
             masks = masks[self.allows(masks, rows)]
             (left, left_loss), (right, right_loss) = (
-                describe_sides(self.model.criterion, self.Y[rows], m * self.weights[rows])
+                describe_sides(
+                    self.model.criterion, self.Y[rows], m * self.weights[rows]
+                )
                 for m in (masks, ~masks)
             )
             losses = left_loss + right_loss
@@ -136,7 +138,9 @@ class Reference:
             best = self.least_loss(rows, bounds[node])
             margin = 1e-9 * self.loss(rows) + 1e-11
             if self.model.monotonic_cst is None:
-                assert_allclose(found, best, rtol=0, atol=margin, err_msg=f"node {node}")
+                assert_allclose(
+                    found, best, rtol=0, atol=margin, err_msg=f"node {node}"
+                )
             assert found <= best + margin, node
             bounds[left], bounds[right] = self.child_bounds(node, *bounds[node])
 

@@ -32,7 +32,7 @@ def columns(rng, rows, width=5):
 
 
 def problem(task, rows, seed=0, width=5, missing=0.0, **parameters):
-    """Return an unfitted tree, X and y. The signal is weak, so many splits come close."""
+    """Return an unfitted tree, X and y. The signal is weak, so splits come close."""
     criterion, classes, outputs = TASKS[task]
     rng = np.random.default_rng([seed, rows])
     X = columns(rng, rows, width)

@@ -56,7 +56,8 @@ def test_a_node_that_points_astray(field, node, value):
 
 
 @pytest.mark.parametrize(
-    "change", [{"n_features_in_": 4}, {"classes_": np.arange(2)}, {"_seeds": np.arange(2)}]
+    "change",
+    [{"n_features_in_": 4}, {"classes_": np.arange(2)}, {"_seeds": np.arange(2)}],
 )
 def test_attributes_that_do_not_match_the_trees(change):
     with pytest.raises(ValueError, match="damaged"):

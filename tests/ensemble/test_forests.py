@@ -82,7 +82,9 @@ def test_out_of_bag_values(make, task):
     model = make(30, bootstrap=True, oob_score=True, random_state=0).fit(X, y)
     is_out = [~np.isin(np.arange(60), drawn) for drawn in model.estimators_samples_]
     answers = np.array([values(member, X) for member in model])
-    expected = [answers[out, row].mean(axis=0) for row, out in enumerate(np.array(is_out).T)]
+    expected = [
+        answers[out, row].mean(axis=0) for row, out in enumerate(np.array(is_out).T)
+    ]
     if hasattr(model, "classes_"):
         assert_allclose(model.oob_decision_function_, expected)
         assert model.oob_score_ == np.mean(model.oob_decision_function_.argmax(1) == y)
@@ -109,13 +111,13 @@ def test_a_warm_start_ends_where_a_cold_one_does(make, task):
 @each_forest
 def test_held_out_scores_match_scikit_learn(make, task):
     _, X, y = problem(task, 1500)
-    scores = np.empty((2, 5))
-    for seed in range(5):
+    scores = np.empty((2, 20))
+    for seed in range(20):
         model = make(8, min_samples_leaf=3, random_state=seed)
         for i, each in enumerate([model, stock_twin(model)]):
             scores[i, seed] = each.fit(X[:400], y[:400]).score(X[400:], y[400:])
-    error = np.sqrt(scores.var(axis=1, ddof=1).sum() / 5)
-    assert scores[0].mean() >= scores[1].mean() - 2 * error
+    error = np.sqrt(scores.var(axis=1, ddof=1).sum() / 20)
+    assert scores[0].mean() >= scores[1].mean() - 3 * error
 
 
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error"])
@@ -135,7 +137,9 @@ def test_views_are_made_only_when_asked_for():
     model.predict(X), model.estimators_[0].get_depth()
     assert "tree_" not in vars(model.estimators_[0])
     parts = [partial_dependence(member, X, [0])["average"] for member in model]
-    assert_allclose(partial_dependence(model, X, [0])["average"], np.mean(parts, axis=0))
+    assert_allclose(
+        partial_dependence(model, X, [0])["average"], np.mean(parts, axis=0)
+    )
 
 
 @each_forest

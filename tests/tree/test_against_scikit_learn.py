@@ -37,7 +37,9 @@ def fitted_pair(task, **options):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("task", ["squared_outputs", "poisson", "gini5", "entropy_outputs"])
+@pytest.mark.parametrize(
+    "task", ["squared_outputs", "poisson", "gini5", "entropy_outputs"]
+)
 def test_limits_and_pruning(task, options):
     ours, theirs, X, _ = fitted_pair(task, **options)
     queries = X + np.random.default_rng(0).normal(size=X.shape).round(3) / 2
@@ -124,7 +126,9 @@ def test_categories_of_any_container(library, splitter):
             return [list(row) for row in zip(sizes, names, strict=True)]
         if library == "pandas":
             return pd.DataFrame({"size": sizes, "name": pd.Categorical(names)})
-        return pl.DataFrame({"size": sizes, "name": pl.Series(names, dtype=pl.Categorical)})
+        return pl.DataFrame(
+            {"size": sizes, "name": pl.Series(names, dtype=pl.Categorical)}
+        )
 
     names, y = ["b", "d", "a", None, "c"], [2.0, 4.0, 1.0, 9.0, 3.0]
     features = [1] if library == "list" else "from_dtype"
@@ -148,7 +152,9 @@ def test_categories_of_any_container(library, splitter):
         ({"monotonic_cst": [1, 0]}, {}, "shape"),
         ({"monotonic_cst": [2]}, {}, "-1, 0 or 1"),
         *(
-            pytest.param({"categorical_features": given}, {}, text, marks=needs_categories)
+            pytest.param(
+                {"categorical_features": given}, {}, text, marks=needs_categories
+            )
             for given, text in [
                 ([0], "binary"),
                 ([1], "integer indices"),

@@ -1,5 +1,6 @@
 """Who races on the trees workloads, at which settings, and on which rows."""
 
+import signal
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -53,12 +54,14 @@ def fit_pyfru(pyfru: Any, job: Job, data: Data) -> Predict:
         y = y.astype(str).astype("category")
     model = make(job.trees, tries, seed=0, threads=joblib.cpu_count())
     model.fit(pd.DataFrame(columns(data["X"])), y)
-    return lambda X: np.asarray(model.predict(pd.DataFrame(columns(X))), data["y"].dtype)
+    return lambda X: np.asarray(
+        model.predict(pd.DataFrame(columns(X))), data["y"].dtype
+    )
 
 
 def fit_ydf(ydf: Any, job: Job, data: Data) -> Predict:
     is_tree, width = job.model == "tree", data["X"].shape[1]
-    model = ydf.RandomForestLearner(
+    learner = ydf.RandomForestLearner(
         label="y",
         task=ydf.Task.CLASSIFICATION if job.classes else ydf.Task.REGRESSION,
         num_trees=job.trees,
@@ -68,7 +71,14 @@ def fit_ydf(ydf: Any, job: Job, data: Data) -> Predict:
         num_candidate_attributes=int(width**0.5) if job.classes and not is_tree else -1,
         compute_oob_performances=False,
         num_threads=joblib.cpu_count(),
-    ).train(columns(data["X"]) | {"y": data["y"]}, verbose=0)
+    )
+    try:
+        model = learner.train(columns(data["X"]) | {"y": data["y"]}, verbose=0)
+    except ValueError as error:
+        if "interrupted" in str(error):  # it caught the alarm that ends slow entrants
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGALRM)
+        raise
     if job.classes:
         return lambda X: model.predict_class(columns(X)).astype(int)
     return lambda X: model.predict(columns(X))
@@ -106,7 +116,9 @@ def is_tree(job: Job) -> bool:
 
 def onedal_supports(job: Job) -> bool:
     """Elsewhere scikit-learn-intelex hands over to scikit-learn, which races anyway."""
-    is_special = job.is_sparse or job.oddity == "missing" or "criterion" in job.parameters
+    is_special = (
+        job.is_sparse or job.oddity == "missing" or "criterion" in job.parameters
+    )
     return not (is_tree(job) or is_special)
 
 
@@ -125,11 +137,17 @@ ENTRANTS = [
         needs_second_python=True,
     ),
     entrant(
-        "pyfru", "pyfru", fit_pyfru, lambda job: job.model == "forest" and job.is_default
+        "pyfru",
+        "pyfru",
+        fit_pyfru,
+        lambda job: job.model == "forest" and job.is_default,
     ),
     entrant("snapml", "snapml", fit_snapml, snapml_supports, "exact"),
     entrant(
-        "ydf", "ydf", fit_ydf, lambda job: snapml_supports(job) and job.call != "one row"
+        "ydf",
+        "ydf",
+        fit_ydf,
+        lambda job: snapml_supports(job) and job.call != "one row",
     ),
     *trees_and_forests(SKLEARN, "sklearn"),
 ]

@@ -64,7 +64,11 @@ def _generated(rows: int, columns: int, classes: int, oddity: str) -> Data:
     total = rows + rows // 4
     if classes:
         X, y = make_classification(
-            total, columns, n_informative=columns // 2, n_classes=classes, random_state=1
+            total,
+            columns,
+            n_informative=columns // 2,
+            n_classes=classes,
+            random_state=1,
         )
     else:
         X, y = make_friedman1(total, columns, noise=1.0, random_state=1)
@@ -116,8 +120,12 @@ WORKLOADS = [
     row("fit", "tree", 1, (1_000, 20, 2)),
     row("fit", "tree", 1, (50_000, 28, 2)),
     row("fit", "tree", 1, (100_000, 12, 0)),
-    *(row("fit", "tree", 1, n) for n in ("adult", "covertype", "california", "flights")),
+    *(
+        row("fit", "tree", 1, n)
+        for n in ("adult", "covertype", "california", "flights")
+    ),
     row("fit", "forest", 100, (1_000, 20, 2)),
+    row("fit", "forest", 100, (30_000, 16, 2)),
     row("fit", "forest", 10, (100_000, 28, 2)),
     row("fit", "forest", 2, (1_000_000, 16, 2)),
     row("fit", "forest", 10, (30_000, 50, 10)),

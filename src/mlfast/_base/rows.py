@@ -45,7 +45,9 @@ def check_rows_with_missing(
     return clean_rows_with_missing(estimator, rows, threads)
 
 
-def clean_rows_with_missing(estimator: Any, rows: Any, threads: int) -> tuple[Any, bool]:
+def clean_rows_with_missing(
+    estimator: Any, rows: Any, threads: int
+) -> tuple[Any, bool]:
     if not isinstance(rows, np.ndarray):
         return clean_rows(estimator, rows, threads, is_graph=False), False
     rows = _as_floats(rows)
@@ -67,7 +69,13 @@ def _numeric_rows(estimator: Any, X: Any, reset: bool, ensure_all_finite: bool) 
     )
     if not (is_plain and _take_columns(estimator, rows.shape[1], names, reset)):
         safe = rows if sparse.issparse(rows) else X
-        rows = validate_data(estimator, safe, reset=reset, accept_sparse="csr", ensure_all_finite=ensure_all_finite)
+        rows = validate_data(
+            estimator,
+            safe,
+            reset=reset,
+            accept_sparse="csr",
+            ensure_all_finite=ensure_all_finite,
+        )
         rows = verified_csr(rows) if sparse.issparse(rows) else np.asarray(rows)
     return rows
 

@@ -97,7 +97,9 @@ def from_stock_tree(stock: Any, has_classes: bool) -> Forest:
         nodes["threshold"][by_set] = np.arange(len(sets))
         nodes["threshold"][by_hash] = records["left_cat_bitset"][by_hash, 0]
         flags |= FLAGS["by_set"] * by_set | FLAGS["by_hash"] * by_hash
-    values = np.ascontiguousarray(state["values"][order][:, _used_values(stock.n_classes)])
+    values = np.ascontiguousarray(
+        state["values"][order][:, _used_values(stock.n_classes)]
+    )
     fields = ("n_node_samples", "weighted_n_node_samples", "impurity")
     counts, weights, impurities = (records[name].astype(np.float64) for name in fields)
     tree = Forest(

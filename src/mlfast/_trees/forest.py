@@ -143,7 +143,9 @@ class Forest:
             "a tree's statistics do not match its nodes",
         )
         answers = self.named_classes + len(self.values)
-        fault = find_fault(self.nodes, self.flags, self.features, answers, len(self.sets))
+        fault = find_fault(
+            self.nodes, self.flags, self.features, answers, len(self.sets)
+        )
         _require(fault is None, fault)
 
 
@@ -163,7 +165,9 @@ def join(forests: Sequence[Forest]) -> Forest:
 def _plain(name: str, array: Any) -> NDArray[Any]:
     _require(isinstance(array, np.ndarray), f"{name} is not an array")
     dtype = array.dtype.newbyteorder("=")
-    is_right = dtype == _EXACT_TYPES[name] if name in _EXACT_TYPES else dtype.kind in "uf"
+    is_right = (
+        dtype == _EXACT_TYPES[name] if name in _EXACT_TYPES else dtype.kind in "uf"
+    )
     _require(is_right, f"{name} has the wrong type")
     return np.require(np.asarray(array), dtype, ["C_CONTIGUOUS", "ALIGNED"])
 

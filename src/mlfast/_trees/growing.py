@@ -50,7 +50,7 @@ def grow(
     seeds: NDArray[Any],
     threads: int,
 ) -> Forest:
-    """Grow a tree for each seed. Weights apply only if the bootstrap draws nothing."""
+    """Grow a tree for each seed. A row weighs its weight times its draws."""
     values = np.ascontiguousarray(targets.values, dtype=np.float64)
     if len(targets.classes) > 1:
         values = values + np.cumsum([0, *targets.classes[:-1]])
@@ -59,7 +59,9 @@ def grow(
     if weights is not None:
         weights, weight_shift = _moderate(weights, _WEIGHT_EXPONENT)
     impurity_shift = target_shift * (2 if rules.criterion == "quadratic" else 1)
-    unit = impurity_of_unit_gain(rules.criterion, bool(targets.classes), values.shape[1])
+    unit = impurity_of_unit_gain(
+        rules.criterion, bool(targets.classes), values.shape[1]
+    )
     with np.errstate(over="ignore", under="ignore"):
         min_gain = np.ldexp(float(rules.min_impurity_decrease), -impurity_shift) / unit
         arrays = grow_trees(
@@ -78,12 +80,16 @@ def grow(
         if target_shift or weight_shift:
             forest.values = np.ldexp(forest.values, target_shift)
             forest.weights = np.ldexp(forest.weights.astype(float), weight_shift)
-            forest.impurities = np.ldexp(forest.impurities.astype(float), impurity_shift)
+            forest.impurities = np.ldexp(
+                forest.impurities.astype(float), impurity_shift
+            )
     return prune_forest(forest, rules.ccp_alpha) if rules.ccp_alpha else forest
 
 
-def _moderate(values: NDArray[np.float64], limit: int) -> tuple[NDArray[np.float64], int]:
-    """Return the values divided by a power of two if they are extreme, and the power."""
+def _moderate(
+    values: NDArray[np.float64], limit: int
+) -> tuple[NDArray[np.float64], int]:
+    """Divide extreme values by a power of two, and return that power too."""
     _, exponent = math.frexp(max(values.max(), -values.min()))
     if abs(exponent) <= limit:
         return values, 0

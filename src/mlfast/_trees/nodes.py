@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,7 +75,9 @@ class Nodes:
             nodes=nodes,
             flags=tree.flags * ~is_leaf,
             values=self.values[is_stored],
-            counts=self.counts[described].astype(np.min_scalar_type(int(self.counts[0]))),
+            counts=self.counts[described].astype(
+                np.min_scalar_type(int(self.counts[0]))
+            ),
             weights=self.weights[described],
             impurities=self.impurities[described],
         )
@@ -99,12 +101,14 @@ def describe(tree: Forest) -> Nodes:
     columns[:, leaves] = statistics
     is_logarithmic = tree.criterion == "logarithmic"
     unit = impurity_of_unit_gain(tree.criterion, bool(tree.classes), tree.outputs)
-    merge_children(tree.nodes, values, counts, weights, impurities, is_logarithmic, unit)
+    merge_children(
+        tree.nodes, values, counts, weights, impurities, is_logarithmic, unit
+    )
     return Nodes(tree, values, counts, weights, impurities)
 
 
 def impurity_of_unit_gain(criterion: str, has_classes: bool, outputs: int) -> float:
-    """Gains are in nats and add up over outputs; impurity is a mean, entropy in bits."""
+    """Gains are sums over outputs, in nats; impurity is a mean, entropy in bits."""
     is_entropy = has_classes and criterion == "logarithmic"
     return 1 / (outputs * (math.log(2) if is_entropy else 1))
 
@@ -119,7 +123,10 @@ def feature_importances(forest: Forest) -> NDArray[np.float64]:
 def prune_forest(forest: Forest, alpha: float) -> Forest:
     trees = map(forest.tree, range(len(forest)))
     return join(
-        [describe(t).pruned(alpha).pack(keeps_inner=stores_inner_nodes(t)) for t in trees]
+        [
+            describe(t).pruned(alpha).pack(keeps_inner=stores_inner_nodes(t))
+            for t in trees
+        ]
     )
 
 

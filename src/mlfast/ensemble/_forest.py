@@ -44,14 +44,14 @@ class ForestModel(TreeModel):
         "_sample_weight",
         "_seeds",
     )
-    # The constructor's template is a scikit-learn object, so it is made anew on loading.
+    # The constructor's template is a scikit-learn object, so loading makes it anew.
     _unsaved_attributes = ("estimator", "estimator_", "estimator_params")
     _view = "estimators_"
     _member_class: ClassVar[type[SingleTree]]
     _splitter: ClassVar[str]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. With `bootstrap`, weights are the rows' chances to be drawn."""
+        """Grow the trees. With `bootstrap`, weights are chances to be drawn."""
         return self._fit(X, y, sample_weight=sample_weight)
 
     @fitted_method
@@ -68,7 +68,7 @@ class ForestModel(TreeModel):
 
     @fitted_method
     def decision_path(self, X: Any) -> tuple[Any, NDArray[np.int64]]:
-        """Return a sparse matrix of rows by nodes, and where each tree's nodes start."""
+        """Return a sparse matrix of rows by nodes, and each tree's first column."""
         if self._has_foreign_members():
             paths = self._ask_members("decision_path", X)
             starts = np.cumsum([0, *(path.shape[1] for path in paths)])
@@ -107,7 +107,9 @@ class ForestModel(TreeModel):
         rules = rules_for(self, self._splitter, targets)
         self._plan_bootstrap(targets)
         earlier, old_seeds = self._take_earlier_trees()
-        seeds = check_random_state(self.random_state).randint(SEEDS, size=self.n_estimators)
+        seeds = check_random_state(self.random_state).randint(
+            SEEDS, size=self.n_estimators
+        )
         seeds[: len(old_seeds)] = old_seeds
         self._seeds, new_seeds = seeds, seeds[len(old_seeds) :]
         if self.verbose:
@@ -116,13 +118,20 @@ class ForestModel(TreeModel):
             if self.bootstrap:
                 targets = dataclasses.replace(targets, weights=None)
             bootstrap = self._bootstrap()
-            grown = grow(rows, has_missing, targets, rules, bootstrap, new_seeds, threads)
+            grown = grow(
+                rows, has_missing, targets, rules, bootstrap, new_seeds, threads
+            )
             self._forest = grown if earlier is None else merge([earlier, grown])
         else:
-            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+            warn(
+                "Warm-start fitting without increasing n_estimators does not fit new "
+                "trees."
+            )
             self._forest = earlier
         if self.oob_score and (len(new_seeds) or "oob_score_" not in self.__dict__):
-            self._score_out_of_bag(self._out_of_bag(rows, has_missing, threads), targets)
+            self._score_out_of_bag(
+                self._out_of_bag(rows, has_missing, threads), targets
+            )
 
     def _plan_bootstrap(self, targets: Targets) -> None:
         rows, weights, wanted = len(targets.values), targets.weights, self.max_samples
@@ -138,9 +147,9 @@ class ForestModel(TreeModel):
             wanted = max(int(wanted * total), 1)
             if wanted < max(10, rows ** (1 / 3)):
                 warn(
-                    f"Using the fractional value max_samples={self.max_samples} when the "
-                    f"total weight of the samples is {total} results in a low number "
-                    f"({wanted}) of bootstrap samples. We recommend passing "
+                    f"Using the fractional value max_samples={self.max_samples} when "
+                    f"the total weight of the samples is {total} results in a low "
+                    f"number ({wanted}) of bootstrap samples. We recommend passing "
                     "`max_samples` as an integer instead."
                 )
         self._n_samples = rows
@@ -181,7 +190,9 @@ class ForestModel(TreeModel):
             is_out = np.ones(self._n_samples, bool)
             is_out[bootstrap.rows_of(seed)] = False
             chosen = np.flatnonzero(is_out)
-            forest.tree(index).walker.add_values(rows, has_missing, threads, sums, chosen)
+            forest.tree(index).walker.add_values(
+                rows, has_missing, threads, sums, chosen
+            )
             votes += is_out
         if not votes.all():
             warn(
@@ -230,7 +241,10 @@ class ForestModel(TreeModel):
             raise ValueError("estimators_ is empty, so there is no tree to ask.")
         has_classes = bool(self._class_counts())
         return merge(
-            [s if type(s) is Forest else from_stock_tree(s, has_classes) for s in sources]
+            [
+                s if type(s) is Forest else from_stock_tree(s, has_classes)
+                for s in sources
+            ]
         )
 
     def _has_foreign_members(self) -> bool:

@@ -19,7 +19,7 @@ from mlfast.tree._tasks import Classification, Regression, balancing_factors
 class _Classifier(ForestModel, Classification):
     @fitted_method
     def predict_proba(self, X: Any) -> Any:
-        """Return the classes' mean shares over the trees: a list, for several outputs."""
+        """Return the classes' mean shares: a list, for several outputs."""
         return self._shares(self._mean_values(X))
 
     def _balances_each_tree(self) -> bool:

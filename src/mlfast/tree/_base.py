@@ -1,8 +1,8 @@
 """What single trees and forests share: their input, their `Forest`, and saving it.
 
-`tree_` and `estimators_` are views, made on first use. Users may assign them, or edit the
-list, and predictions then follow. What was last packed from them is remembered outside
-the estimator, because a prediction never changes its attributes.
+`tree_` and `estimators_` are views, made on first use. Users may assign them, or edit
+the list, and predictions then follow. What was last packed from them is remembered
+outside the estimator, because a prediction never changes its attributes.
 """
 
 import operator
@@ -126,7 +126,7 @@ class TreeModel(Estimator):
         return clean_rows_with_missing(self, rows, threads)
 
     def _query_rows(self, X: Any, threads: int, check_input: bool) -> tuple[Any, bool]:
-        """Without `check_input` only column names go unchecked: kernels need the rest."""
+        """Without `check_input` only column names go unchecked."""
         categories = self.__dict__.get("_categories")
         if categories is not None:
             X = encode_categories(self, X, categories)

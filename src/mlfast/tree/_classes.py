@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn import tree
 from sklearn.base import clone
 from sklearn.utils import Bunch, check_random_state
@@ -45,10 +44,10 @@ class SingleTree(TreeModel):
         return self._predictions(self._mean_values(X, check_input))
 
     @fitted_method
-    def apply(self, X: Any, check_input: bool = True) -> NDArray[np.int64]:
+    def apply(self, X: Any, check_input: bool = True) -> Any:
         """Return the number in `tree_` of each row's leaf."""
         if self._is_assigned():
-            return self._ask_assigned_tree("apply", X, check_input)  # type: ignore[no-any-return]
+            return self._ask_assigned_tree("apply", X, check_input)
         return self._leaves(X, check_input)[:, 0]
 
     @fitted_method
@@ -71,12 +70,14 @@ class SingleTree(TreeModel):
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None
     ) -> Any:
-        """Return the `ccp_alphas` at which a tree shrinks, and its `impurities` there."""
+        """Return the `ccp_alphas` at which a tree shrinks, and its `impurities`."""
         full = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         alphas, risks = describe(forest_of(full)).pruning_path()
         return Bunch(ccp_alphas=alphas, impurities=risks)
 
-    def _fit_natively(self, X: Any, y: Any, sample_weight: Any = None, **_: Any) -> None:
+    def _fit_natively(
+        self, X: Any, y: Any, sample_weight: Any = None, **_: Any
+    ) -> None:
         # scikit-learn's forests call `_fit` with hints that only save its trees time.
         threads = self._threads()
         rows, has_missing = self._fit_rows(X, threads)
@@ -126,7 +127,7 @@ def category_counts(model: TreeModel) -> list[int] | None:
 
 
 def source_of(member: Any) -> Any:
-    """Return our arrays, or else scikit-learn's `Tree`, for any fitted tree estimator."""
+    """Return our arrays, or else scikit-learn's `Tree`, for any fitted tree."""
     attributes = vars(member)
     if "_forest" in attributes:
         return member._current_forest()
@@ -143,7 +144,7 @@ def forest_of(member: Any) -> Forest:
 class _Classifier(SingleTree, Classification):
     @fitted_method
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Return the classes' shares of each row's leaf: a list, for several outputs."""
+        """Return the classes' shares of each leaf: a list, for several outputs."""
         return self._shares(self._mean_values(X, check_input))
 
 

@@ -22,7 +22,7 @@ _MOST_CATEGORIES = {"best": 256, "random": 2**24}
 
 
 def rules_for(model: Any, splitter: str, targets: Targets) -> Rules:
-    """Counts are capped just beyond what the data can reach, so that any int will do."""
+    """Counts are capped just beyond what the data can reach, so any int will do."""
     rows, features = len(targets.values), model.n_features_in_
     min_leaf = _row_count(model.min_samples_leaf, rows)
     if model.criterion == "poisson":

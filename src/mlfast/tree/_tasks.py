@@ -75,7 +75,9 @@ class Regression(TreeModel):
         return r2(y, self.predict(X), sample_weight)
 
     def _fit_targets(self, y: Any, rows: Any, sample_weight: Any) -> Targets:
-        values = as_real_targets(check_targets(self, y, rows)).reshape(rows.shape[0], -1)
+        values = as_real_targets(check_targets(self, y, rows)).reshape(
+            rows.shape[0], -1
+        )
         if not np.isfinite(values).all():
             raise ValueError("Input y contains NaN or infinity.")
         self.n_outputs_ = values.shape[1]

@@ -81,6 +81,37 @@ def test_more_features_than_one_batch_of_histograms(task):
     Reference(model.fit(wide, y), wide, y).check_splits()
 
 
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize(("rows", "depth"), [(30, None), (600, 2)])
+@pytest.mark.parametrize("task", ["squared", "poisson", "gini2", "gini5", "entropy5"])
+def test_one_hot_columns(task, rows, depth, splitter):
+    model, X, y = problem(task, rows, max_depth=depth, splitter=splitter)
+    hot = [one_hot(X[:, j], 5) for j in range(5)]
+    # Some columns are rarely low, and some rows are rare in more columns than others.
+    hot = np.hstack([hot[0], 0.3 - hot[1], hot[2][:, 1:], *hot[3:]])
+    X = np.hstack([X[:, 2:], hot]) if splitter == "best" else hot
+    weights = uneven_weights(rows)
+    reference = Reference(model.fit(X, y, weights), X, y, weights)
+    reference.check_statistics()
+    reference.check_splits()
+
+
+@pytest.mark.parametrize("drawn", [11, 30])
+@pytest.mark.parametrize("task", ["squared", "gini5", "entropy2"])
+def test_drawn_one_hot_columns_split_as_they_do_when_sparse(task, drawn):
+    model, X, y = problem(task, 600, max_features=drawn, min_samples_leaf=15)
+    X = np.hstack([X[:, :2], *(one_hot(column, 8) for column in X.T)])
+    dense, by_entries = (
+        model.fit(rows, y, uneven_weights(600)).tree_ for rows in (X, sparse.csr_array(X))
+    )
+    assert dense.node_count > 20
+    assert dense.feature.tolist() == by_entries.feature.tolist()
+
+
+def one_hot(column, levels):
+    return np.eye(levels)[column.argsort().argsort() * levels // len(column)]
+
+
 @pytest.mark.parametrize("rows", [60, 600])
 @pytest.mark.parametrize("task", ["squared", "poisson", "gini2", "entropy2"])
 def test_monotonic_constraints(task, rows):
@@ -144,19 +175,23 @@ def test_equal_gains_fall_to_each_feature_about_as_often(rows):
 def test_drawing_goes_on_until_a_feature_varies(container, splitter):
     X, y = np.zeros((40, 50)), np.arange(40)
     X[:, 17] = y
-    model = DecisionTreeRegressor(max_features=1, splitter=splitter).fit(container(X), y)
+    model = DecisionTreeRegressor(max_features=1, splitter=splitter).fit(
+        container(X), y
+    )
     assert model.get_n_leaves() == 40
 
 
-@pytest.mark.parametrize("variant", ["plain", "missing", "sparse"])
+@pytest.mark.parametrize("variant", ["plain", "missing", "sparse", "one-hot"])
 @pytest.mark.parametrize(
     "options", [{}, {"splitter": "random"}, {"max_leaf_nodes": 50}, {"max_features": 6}]
 )
 @pytest.mark.parametrize("task", ["squared", "gini5", "entropy2"])
 def test_the_tree_is_the_same_for_any_thread_count(task, options, variant, monkeypatch):
-    missing = VARIANTS[variant].get("missing", 0)
+    missing = 0.15 * (variant == "missing")
     model, X, y = problem(task, 3000, width=14, missing=missing, **options)
-    X = VARIANTS[variant].get("container", np.asarray)(X)
+    if variant == "one-hot":
+        X = np.hstack([X[:, 1:], one_hot(X[:, 0], 20)])
+    X = sparse.csr_array(X) if variant == "sparse" else X
     grown = []
     for threads in ("1", "2", "7"):
         monkeypatch.setenv("MLFAST_NUM_THREADS", threads)

@@ -19,6 +19,7 @@
 #endif
 
 typedef uint32_t vunsigned __attribute__((vector_size(4 * LANES)));
+typedef double vpair __attribute__((vector_size(16), aligned(8), may_alias));
 typedef double vquad __attribute__((vector_size(32), aligned(8), may_alias));
 
 SIMD int32_t load_word(const uint8_t *bytes) {
@@ -73,6 +74,16 @@ SIMD vlong load_ints_as_longs(const int32_t *values) {
 #endif
 }
 
+SIMD vlong widen_half(vint v, int64_t half) {
+#if SIMD_AVX2
+    __m256i all = (__m256i)v;
+    return (vlong)_mm256_cvtepi32_epi64(half ? _mm256_extracti128_si256(all, 1)
+                                             : _mm256_castsi256_si128(all));
+#else
+    return load_ints_as_longs((const int32_t *)&v + half * WIDE_LANES);
+#endif
+}
+
 SIMD vint shift_and_add(vint v, int shift, vint addend) {
     return (vint)(((vunsigned)v << shift) + (vunsigned)addend);
 }
@@ -88,7 +99,9 @@ SIMD vdouble sqrt_doubles(vdouble v) {
 
 SIMD vdouble keep_doubles(vlong condition, vdouble v) { return (vdouble)((vlong)v & condition); }
 
-#define load_quad(address) (*(const vquad *)(address))
+#define load_pair(address) (*(const vpair *)(address))
+#define add_pair(address, pair) (*(vpair *)(address) += (pair))
+#define make_quad(a, b, c, d) ((vquad){a, b, c, d})
 #define add_quad(address, quad) (*(vquad *)(address) += (quad))
 
 #endif

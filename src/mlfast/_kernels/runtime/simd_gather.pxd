@@ -20,14 +20,19 @@ cdef extern from "simd_gather.h" nogil:
     )
     vlong load_ints_as_longs(const int32_t*)
 
+    vlong widen_half(vint, Py_ssize_t half)
     vint shift_and_add(vint, int shift, vint addend)  # wraps around
     vdouble sqrt_doubles(vdouble)
     vlong at_most_doubles "at_most"(vdouble, vdouble)
     vlong equal_doubles "equal"(vdouble, vdouble)
     vdouble keep_doubles(vlong condition, vdouble)  # zero in the other lanes
 
-    ctypedef double vquad  # four doubles at every level
-    vquad load_quad(const double*)
+    # Two and four doubles, at every level.
+    ctypedef double vpair
+    ctypedef double vquad
+    vpair load_pair(const double*)
+    void add_pair(double*, vpair)
+    vquad make_quad(double, double, double, double)
     void add_quad(double*, vquad)
 
 

@@ -16,6 +16,10 @@ cdef void try_at_random(Search* search, Py_ssize_t feature) noexcept nogil
 cdef void scan_cut(Search* search, Split* split) noexcept nogil
 
 
+cdef inline Py_ssize_t gathered_doubles(Py_ssize_t rows) noexcept nogil:
+    return 8 * rows + 1024 * RANDOM_BATCH
+
+
 cdef inline double random_threshold(
     uint64_t drawn, double low, double high
 ) noexcept nogil:

@@ -31,17 +31,18 @@ from mlfast._kernels.trees.keys cimport make_key
 from mlfast._kernels.trees.scan cimport (
     TIE_BITS, consider, feature_draw, merit_of, offer, scan_order, split_on
 )
-from mlfast._kernels.trees.state cimport TRACKED_WORDS, Side, is_categorical
+from mlfast._kernels.trees.state cimport Sample, Side, is_categorical, note_constant
 
 cdef enum:
     BLOCK_ROWS = 64
-    PREFETCHED_ROWS = 16
+    PREFETCHED_ROWS = 32
     LONG_SEARCH = 1 << 16  # rows
 
 
 cdef struct Batch:
     Py_ssize_t count
     Py_ssize_t groups
+    bint keeps_values  # from the first pass, or else gathers them again
     int32_t[RANDOM_BATCH] features
     uint64_t[RANDOM_BATCH] draws
     double[RANDOM_BATCH] lows
@@ -59,43 +60,66 @@ cdef inline bint sends_missing_left(
     return drawn >> TIE_BITS & (low < high)
 
 
-cdef inline vdouble lanes_of(
-    const Search* search, const real* values, const int32_t* features, Py_ssize_t i
+cdef inline double* block_of(
+    const Search* search, const Batch* batch, Py_ssize_t group, Py_ssize_t start
 ) noexcept nogil:
-    cdef Py_ssize_t width = search.problem.data.rows.width
-    return pick_as_doubles(values + search.samples[i].row * width, features)
+    """Where a group's values for a block of rows are gathered."""
+    cdef Py_ssize_t rows = min(search.count - start, <Py_ssize_t>BLOCK_ROWS)
+    return search.gathered + WIDE_LANES * (
+        group * rows + (start * batch.groups if batch.keeps_values else 0)
+    )
 
 
-cdef inline void prefetch_row(
-    const Search* search, const real* values, Py_ssize_t feature, Py_ssize_t i
+cdef inline void gather_typed(
+    const Search* search,
+    const real* values,
+    Batch* batch,
+    Py_ssize_t group,
+    Py_ssize_t start,
+    Py_ssize_t end,
 ) noexcept nogil:
-    cdef Py_ssize_t width = search.problem.data.rows.width
-    prefetch(values + search.samples[i + PREFETCHED_ROWS].row * width + feature)
-
-
-cdef void find_ranges(
-    const Search* search, const real* values, Batch* batch
-) noexcept nogil:
+    cdef const Sample* samples = search.samples
+    cdef double* out = block_of(search, batch, group, start)
     cdef int32_t[WIDE_LANES] features
-    cdef Py_ssize_t i, lane, at, group, end, start = 0
-    cdef vdouble low, high, value
+    cdef Py_ssize_t i, at = group * WIDE_LANES, width = search.problem.data.rows.width
+    cdef bint prefetches = search.count > BLOCK_ROWS
+    cdef const real* ahead
+    cdef vdouble low = splat_doubles(INFINITY), high = -low, value
+    for i in range(WIDE_LANES):
+        features[i] = batch.features[at + i]
+    if start:
+        low, high = load_doubles(&batch.lows[at]), load_doubles(&batch.highs[at])
+    for i in range(start, end):
+        if prefetches:
+            ahead = values + samples[i + PREFETCHED_ROWS].row * width
+            prefetch(ahead + features[0])
+            prefetch(ahead + features[WIDE_LANES - 1])
+        value = pick_as_doubles(values + samples[i].row * width, features)
+        low, high = min_doubles(value, low), max_doubles(value, high)
+        store_doubles(out, value)
+        out += WIDE_LANES
+    store_doubles(&batch.lows[at], low)
+    store_doubles(&batch.highs[at], high)
+
+
+cdef void gather_block(
+    const Search* search, Batch* batch, Py_ssize_t start, Py_ssize_t end
+) noexcept nogil:
+    """Copy the rows' values into lanes, and widen the features' ranges by them."""
+    cdef const Rows* rows = &search.problem.data.rows
+    cdef Py_ssize_t group
+    for group in range(batch.groups):
+        if rows.single:
+            gather_typed(search, <const float*>rows.values, batch, group, start, end)
+        else:
+            gather_typed(search, <const double*>rows.values, batch, group, start, end)
+
+
+cdef void find_ranges(const Search* search, Batch* batch) noexcept nogil:
+    cdef Py_ssize_t start = 0
     while start < search.count:
-        end = min(start + BLOCK_ROWS, search.count)
-        for group in range(batch.groups):
-            at = group * WIDE_LANES
-            for lane in range(WIDE_LANES):
-                features[lane] = batch.features[at + lane]
-            low, high = splat_doubles(INFINITY), splat_doubles(-INFINITY)
-            if start:
-                low, high = load_doubles(&batch.lows[at]), load_doubles(&batch.highs[at])
-            for i in range(start, end):
-                if search.count > BLOCK_ROWS:
-                    prefetch_row(search, values, features[0], i)
-                value = lanes_of(search, values, features, i)
-                low, high = min_doubles(value, low), max_doubles(value, high)
-            store_doubles(&batch.lows[at], low)
-            store_doubles(&batch.highs[at], high)
-        start = end
+        gather_block(search, batch, start, min(start + BLOCK_ROWS, search.count))
+        start += BLOCK_ROWS
 
 
 cdef inline void add_lanes(double* sums, vdouble terms) noexcept nogil:
@@ -104,7 +128,7 @@ cdef inline void add_lanes(double* sums, vdouble terms) noexcept nogil:
 
 cdef inline void sum_block(
     const Search* search,
-    const real* values,
+    const double* values,
     Batch* batch,
     Py_ssize_t at,
     Py_ssize_t start,
@@ -112,20 +136,17 @@ cdef inline void sum_block(
     bint is_simple,
 ) noexcept nogil:
     """A simple block has one channel and no missing values."""
-    cdef int32_t[WIDE_LANES] features
     cdef double* sums = search.lane_sums + at * search.channels
     cdef const double* terms
     cdef Py_ssize_t i, k, outputs = search.problem.outputs
     cdef vdouble threshold = load_doubles(&batch.thresholds[at]), value, moved
     cdef vdouble weight = splat_doubles(0), count = weight, part = weight
-    cdef vlong missing_left = below_doubles(weight, load_doubles(&batch.missing_left[at]))
+    cdef vlong missing_left = below_doubles(
+        weight, load_doubles(&batch.missing_left[at])
+    )
     cdef vlong is_left
-    for k in range(WIDE_LANES):
-        features[k] = batch.features[at + k]
     for i in range(start, end):
-        if search.count > BLOCK_ROWS:
-            prefetch_row(search, values, features[0], i)
-        value = lanes_of(search, values, features, i)
+        value = load_doubles(values + (i - start) * WIDE_LANES)
         is_left = at_most_doubles(value, threshold)
         if not is_simple:
             is_left = is_left | missing_left & ~equal_doubles(value, value)
@@ -146,9 +167,8 @@ cdef inline void sum_block(
     add_lanes(sums, part)
 
 
-cdef void sum_left_sides(
-    const Search* search, const real* values, Batch* batch
-) noexcept nogil:
+cdef void sum_left_sides(const Search* search, Batch* batch) noexcept nogil:
+    cdef const double* values
     cdef bint is_simple = search.channels == 1 and not search.problem.data.has_missing
     cdef Py_ssize_t c, at, group, end, start = 0
     cdef vdouble zero = splat_doubles(0)
@@ -158,10 +178,15 @@ cdef void sum_left_sides(
         store_doubles(&batch.counts[at], zero)
         store_doubles(search.lane_sums + at * search.channels, zero)
         for c in range(1, search.channels):
-            store_doubles(search.lane_sums + at * search.channels + c * WIDE_LANES, zero)
+            store_doubles(
+                search.lane_sums + at * search.channels + c * WIDE_LANES, zero
+            )
     while start < search.count:
         end = min(start + BLOCK_ROWS, search.count)
+        if not batch.keeps_values:  # which ends with the same ranges
+            gather_block(search, batch, start, end)
         for group in range(batch.groups):
+            values = block_of(search, batch, group, start)
             if is_simple:
                 sum_block(search, values, batch, group * WIDE_LANES, start, end, True)
             else:
@@ -180,8 +205,8 @@ cdef void draw_thresholds(Search* search, Batch* batch) noexcept nogil:
         batch.missing_left[i] = 0
         if has_missing:
             batch.missing_left[i] = sends_missing_left(batch.draws[i], low, high)
-        elif feature < 64 * TRACKED_WORDS:
-            search.bud.constant[feature // 64] |= <uint64_t>(low == high) << feature % 64
+        else:
+            note_constant(search.bud, feature, low == high)
 
 
 cdef inline Split drawn_split(const Batch* batch, Py_ssize_t i) noexcept nogil:
@@ -194,14 +219,17 @@ cdef void offer_best(Search* search, const Batch* batch) noexcept nogil:
     cdef double[RANDOM_BATCH] scores
     cdef Py_ssize_t c, i, at, winner = 0
     cdef uint64_t merit, best = 0
-    cdef vdouble weight = splat_doubles(search.weight), left, right, count, score, excess
+    cdef vdouble weight = splat_doubles(search.weight)
+    cdef vdouble left, right, count, score, excess
     cdef vlong valid
     for i in range(batch.groups):
         at, score = i * WIDE_LANES, splat_doubles(0)
         left, count = load_doubles(&batch.weights[at]), load_doubles(&batch.counts[at])
         right = max_doubles(weight - left, splat_doubles(search.least_weight))
         for c in range(search.channels):
-            excess = load_doubles(search.lane_sums + at * search.channels + c * WIDE_LANES)
+            excess = load_doubles(
+                search.lane_sums + at * search.channels + c * WIDE_LANES
+            )
             excess = excess * weight - left * splat_doubles(search.totals[c])
             score = score + splat_doubles(search.scales[c]) * (excess * excess)
         valid = at_most_doubles(
@@ -211,7 +239,8 @@ cdef void offer_best(Search* search, const Batch* batch) noexcept nogil:
             splat_doubles(search.sapling.min_weight), min_doubles(left, right)
         )
         store_doubles(
-            &scores[at], choose_doubles(valid, score / (left * right), splat_doubles(-1))
+            &scores[at],
+            choose_doubles(valid, score / (left * right), splat_doubles(-1)),
         )
     for i in range(batch.count):
         merit = -<uint64_t>(scores[i] >= 0) & merit_of(scores[i], batch.draws[i])
@@ -240,22 +269,17 @@ cdef void consider_each(Search* search, const Batch* batch) noexcept nogil:
 cdef void search_at_random(
     Search* search, const int32_t* features, Py_ssize_t count
 ) noexcept nogil:
-    cdef const Rows* rows = &search.problem.data.rows
     cdef Batch batch
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, room = gathered_doubles(search.problem.data.rows.count)
     while count and not (search.count > LONG_SEARCH and stopping()):
         batch.count = min(count, <Py_ssize_t>RANDOM_BATCH)
         batch.groups = block_count(batch.count, WIDE_LANES)
         for i in range(batch.groups * WIDE_LANES):
             batch.features[i] = features[min(i, batch.count - 1)]
-        if rows.single:
-            find_ranges(search, <const float*>rows.values, &batch)
-            draw_thresholds(search, &batch)
-            sum_left_sides(search, <const float*>rows.values, &batch)
-        else:
-            find_ranges(search, <const double*>rows.values, &batch)
-            draw_thresholds(search, &batch)
-            sum_left_sides(search, <const double*>rows.values, &batch)
+        batch.keeps_values = batch.groups * WIDE_LANES * search.count <= room
+        find_ranges(search, &batch)
+        draw_thresholds(search, &batch)
+        sum_left_sides(search, &batch)
         if search.is_plain:
             offer_best(search, &batch)
         else:

@@ -1,6 +1,6 @@
 # Histograms of a group of WIDE_LANES features, and bounds on the splits inside bins.
 #
-# With one channel, each feature has its own cells of four doubles, which one vector
+# With one channel, each feature has its own cells of two or four doubles, which one
 # addition updates. With labels, a bin holds for each class a weight in each lane, and
 # after the classes a count of rows if the size of leaves is limited.
 
@@ -18,6 +18,7 @@ cdef enum:
     CELL
 
 cdef enum:
+    SHORT_CELL = 2  # for two classes the squares equal the sum
     # Not a power of two, which would put all features in the same cache sets.
     FEATURE_CELLS = (MOST_BINS + 6) * CELL
 
@@ -38,9 +39,13 @@ cdef void fill_groups(
 cdef void bound_group(const Search* search, Group* group) noexcept nogil
 
 
-cdef inline bint counts_labels(const Search* search) noexcept nogil:
-    return search.problem.min_leaf > 1
+cdef inline bint counts_rows(const Search* search) noexcept nogil:
+    return search.problem.min_leaf > 1 or not search.problem.classes
+
+
+cdef inline Py_ssize_t cell_doubles(const Search* search) noexcept nogil:
+    return CELL if counts_rows(search) else SHORT_CELL
 
 
 cdef inline Py_ssize_t label_slots(const Search* search) noexcept nogil:
-    return search.channels + counts_labels(search)
+    return search.channels + counts_rows(search)

@@ -27,44 +27,91 @@ from mlfast._kernels.runtime.simd cimport (
     vlong,
 )
 from mlfast._kernels.runtime.simd_gather cimport (
-    add_quad, at_most_doubles, pick_pairs, keep_doubles, load_quad, sqrt_doubles, vquad
+    add_pair,
+    add_quad,
+    at_most_doubles,
+    keep_doubles,
+    load_pair,
+    make_quad,
+    pick_pairs,
+    sqrt_doubles,
+    vpair,
+    vquad,
 )
 from mlfast._kernels.trees.ranking cimport MISSING
-from mlfast._kernels.trees.state cimport Sample
+from mlfast._kernels.trees.state cimport Problem, Sample
 
 cdef enum:
     # Their codes stay in the second-level cache while group after group reads them.
     BLOCK_ROWS = 1024
     PREFETCHED_ROWS = 24
+    PASS_FEATURES = 8
 
 
 cdef inline void fill_cells(
     const Search* search,
-    const Group* group,
-    const double* quads,
+    const Group* groups,
     Py_ssize_t start,
     Py_ssize_t end,
     int used,
+    Py_ssize_t cell,
 ) noexcept nogil:
+    """Fill the first `used` features from this group on, whose cells are adjacent."""
     cdef const uint8_t* all_codes = search.problem.data.codes
     cdef const uint8_t* codes
     cdef const Sample* samples = search.samples
-    cdef double* cells = group.cells
+    cdef const double* terms = search.terms
+    cdef double* cells = groups.cells
+    cdef double* at
+    cdef double centre = search.centres[0], term, squared
+    cdef bint has_classes = search.problem.classes
     cdef Py_ssize_t i, width = search.problem.data.rows.width
-    cdef Py_ssize_t[WIDE_LANES] features
-    cdef int lane
+    cdef Py_ssize_t[PASS_FEATURES] features, found
+    cdef int k
+    cdef vpair pair
     cdef vquad quad
-    for lane in range(WIDE_LANES):
-        features[lane] = group.features[lane]
+    for k in range(PASS_FEATURES):
+        features[k] = groups[min(k, used - 1) // WIDE_LANES].features[k % WIDE_LANES]
+    codes = all_codes + samples[start].row * width
     for i in range(start, end):
+        # All loads come before the stores, whose addresses they might have to wait for.
         prefetch(all_codes + samples[i + PREFETCHED_ROWS].row * width + features[0])
-        codes, quad = all_codes + samples[i].row * width, load_quad(quads)
-        quads += CELL
-        for lane in range(WIDE_LANES):
-            if lane < used:
-                add_quad(
-                    cells + lane * FEATURE_CELLS + CELL * codes[features[lane]], quad
-                )
+        for k in range(PASS_FEATURES):
+            if k < used:
+                found[k] = codes[features[k]]
+        codes, term = all_codes + samples[i + 1].row * width, terms[2 * i + 1]
+        pair = load_pair(terms + 2 * i)
+        squared = term if has_classes else term * (samples[i].target - centre)
+        quad = make_quad(terms[2 * i], term, squared, 1)
+        for k in range(PASS_FEATURES):
+            if k < used:
+                at = cells + k * FEATURE_CELLS + cell * found[k]
+                if cell == CELL:
+                    add_quad(at, quad)
+                else:
+                    add_pair(at, pair)
+
+
+cdef void fill_channel(
+    const Search* search,
+    const Group* groups,
+    Py_ssize_t features,
+    Py_ssize_t start,
+    Py_ssize_t end,
+) noexcept nogil:
+    # As many features to a pass as keep their cells in the first-level cache.
+    cdef bint is_short = cell_doubles(search) == SHORT_CELL
+    cdef int most = PASS_FEATURES if is_short else max(PASS_FEATURES // 2, WIDE_LANES)
+    cdef int used
+    while features > 0:
+        used = features if features <= min(most + 1, PASS_FEATURES) else most
+        if is_short:
+            fill_cells(search, groups, start, end, used, SHORT_CELL)
+        elif used == PASS_FEATURES // 2:
+            fill_cells(search, groups, start, end, PASS_FEATURES // 2, CELL)
+        else:
+            fill_cells(search, groups, start, end, used, CELL)
+        groups, features = groups + used // WIDE_LANES, features - used
 
 
 cdef inline void fill_labels(
@@ -79,23 +126,28 @@ cdef inline void fill_labels(
     cdef const Sample* samples = search.samples
     cdef double* counters = group.cells + search.channels * WIDE_LANES
     cdef double* cells
-    cdef Py_ssize_t i, at, width = search.problem.data.rows.width
+    cdef double* first_cells = group.cells
+    cdef const double* terms = search.terms
+    cdef const int32_t* labels = search.labels
+    cdef Py_ssize_t i, width = search.problem.data.rows.width
     cdef Py_ssize_t stride = label_slots(search) * WIDE_LANES
-    cdef Py_ssize_t[WIDE_LANES] features
+    cdef Py_ssize_t[WIDE_LANES] features, places
     cdef int lane, used = group.used
     cdef double weight
     for lane in range(WIDE_LANES):
         features[lane] = group.features[lane]
+    codes = all_codes + samples[start].row * width
     for i in range(start, end):
         prefetch(all_codes + samples[i + PREFETCHED_ROWS].row * width + features[0])
-        codes, weight = all_codes + samples[i].row * width, search.terms[2 * i]
-        cells = group.cells + search.labels[i] * WIDE_LANES
+        for lane in range(WIDE_LANES):
+            places[lane] = codes[features[lane]] * stride + lane
+        codes, weight = all_codes + samples[i + 1].row * width, terms[2 * i]
+        cells = first_cells + labels[i] * WIDE_LANES
         for lane in range(WIDE_LANES):
             if lane < used:
-                at = codes[features[lane]] * stride + lane
-                cells[at] += weight
+                cells[places[lane]] += weight
                 if counts:
-                    counters[at] += 1
+                    counters[places[lane]] += 1
 
 
 cdef void clear(const Search* search, const Group* group) noexcept nogil:
@@ -104,35 +156,26 @@ cdef void clear(const Search* search, const Group* group) noexcept nogil:
         memset(group.cells, 0, size * label_slots(search) * WIDE_LANES)
     else:
         for lane in range(WIDE_LANES):
-            memset(group.cells + lane * FEATURE_CELLS, 0, size * CELL)
+            memset(group.cells + lane * FEATURE_CELLS, 0, size * cell_doubles(search))
 
 
 cdef void fill_groups(
     const Search* search, const Group* groups, Py_ssize_t count
 ) noexcept nogil:
-    cdef double[BLOCK_ROWS * CELL] quads
-    cdef double* quad
-    cdef Py_ssize_t i, g, end, start = 0
+    cdef Py_ssize_t g, end, start = 0
+    cdef Py_ssize_t features = (count - 1) * WIDE_LANES + groups[count - 1].used
     for g in range(count):
         clear(search, groups + g)
     while start < search.count:
         end = min(start + BLOCK_ROWS, search.count)
-        for i in range(start, start if search.has_labels else end):
-            quad = &quads[(i - start) * CELL]
-            quad[WEIGHT], quad[SUM] = search.terms[2 * i], search.terms[2 * i + 1]
-            quad[SQUARES] = quad[SUM] * (search.samples[i].target - search.centres[0])
-            quad[COUNT] = 1
-            if search.problem.classes:
-                quad[SQUARES] = quad[SUM]
-        for g in range(count):
-            if search.has_labels and counts_labels(search):
-                fill_labels(search, groups + g, start, end, True)
-            elif search.has_labels:
-                fill_labels(search, groups + g, start, end, False)
-            elif groups[g].used == WIDE_LANES:
-                fill_cells(search, groups + g, quads, start, end, WIDE_LANES)
-            else:
-                fill_cells(search, groups + g, quads, start, end, groups[g].used)
+        if search.has_labels:
+            for g in range(count):
+                if counts_rows(search):
+                    fill_labels(search, groups + g, start, end, True)
+                else:
+                    fill_labels(search, groups + g, start, end, False)
+        else:
+            fill_channel(search, groups, features, start, end)
         start = end
 
 
@@ -166,7 +209,9 @@ cdef inline void take_cells(
     for lane in range(WIDE_LANES):
         places[lane] = lane * FEATURE_CELLS
     pick_pairs(cells + WEIGHT, places, -1, &weight, &part)
-    pick_pairs(cells + SQUARES, places, -1, &squares, &count)
+    squares, count = part, splat_doubles(0)
+    if counts_rows(search):
+        pick_pairs(cells + SQUARES, places, -1, &squares, &count)
     squares = squares * splat_doubles(1 + 1e-10)  # covers the cancellation below
     slack = max_doubles(squares * weight - part * part, splat_doubles(0))
     slack = sqrt_doubles(slack) * splat_doubles(0.5 * search.weight)
@@ -191,7 +236,7 @@ cdef inline void take_labels(
     cdef Py_ssize_t c
     for c in range(search.channels):
         weight = weight + load_doubles(cells + c * WIDE_LANES)
-    if counts_labels(search):
+    if counts_rows(search):
         edge.count = edge.count + load_doubles(cells + search.channels * WIDE_LANES)
     edge.bin_weight, edge.weight = weight, edge.weight + weight
     edge.spread = edge.before = edge.after = edge.apart = zero
@@ -234,7 +279,9 @@ cdef inline void bound_bins(
     cdef double min_leaf = search.problem.min_leaf
     cdef vlong valid
     cdef Py_ssize_t code
-    cdef Py_ssize_t stride = label_slots(search) * WIDE_LANES if has_labels else CELL
+    cdef Py_ssize_t stride = (
+        label_slots(search) * WIDE_LANES if has_labels else cell_doubles(search)
+    )
     cdef double* bounds
     cdef Edge edge
     edge.weight = edge.count = edge.part = edge.excess = zero
@@ -278,8 +325,9 @@ cdef inline void bound_bins(
 
 
 cdef void bound_group(const Search* search, Group* group) noexcept nogil:
-    # A copy that no store can alias, so that its fields stay in registers.
+    # Copies that no store can alias, so that their fields stay in registers.
     cdef Search fixed = search[0]
+    cdef Problem problem = search.problem[0]
     cdef double[2] channel
     cdef bint has_missing = False
     cdef int lane, side
@@ -288,6 +336,7 @@ cdef void bound_group(const Search* search, Group* group) noexcept nogil:
     store_doubles(group.top_scores, splat_doubles(0))
     store_doubles(group.top_bounds, splat_doubles(0))
     store_doubles(group.bounds, splat_doubles(0))
+    fixed.problem = &problem
     channel[0], channel[1] = search.totals[0], search.scales[0]
     for side in range(1 + has_missing):
         if search.has_labels:

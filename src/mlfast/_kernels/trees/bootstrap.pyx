@@ -1,4 +1,4 @@
-"""The rows that each tree learns from. A row drawn twice is one sample of weight two."""
+"""The rows that each tree learns from. A row drawn twice is one heavier sample."""
 
 import numpy as np
 
@@ -63,7 +63,7 @@ cdef void plant(
         repeats[row] = not lottery.draws
     for turn in range(lottery.draws):
         repeats[draw_row(lottery, seed, turn)] += 1
-    sapling.weights = NULL if lottery.draws else problem.weights
+    sapling.weights = problem.weights
     for row in range(lottery.rows):
         sapling.samples[count] = Sample(
             problem.targets[row * problem.outputs], row, repeats[row]
@@ -83,7 +83,9 @@ cdef void plant(
 cdef class Bootstrap:
     """Draws rows with replacement, with chances in proportion to their weights."""
 
-    def __init__(self, Py_ssize_t rows, Py_ssize_t draws, weights, bint balances_classes):
+    def __init__(
+        self, Py_ssize_t rows, Py_ssize_t draws, weights, bint balances_classes
+    ):
         if rows < 1 or not 0 <= draws < 2**31:
             raise ValueError(f"Cannot draw {draws:,} samples from {rows:,} rows.")
         self.lottery = Lottery(rows, draws, NULL, NULL, balances_classes)

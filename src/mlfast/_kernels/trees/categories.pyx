@@ -44,7 +44,8 @@ cdef void tally_categories(
     tally.count = 0
     for rank in range(1, column.distinct + 1):
         if tally.by_rank[rank].count:
-            mean, i = tally.by_rank[rank].total / tally.by_rank[rank].weight, tally.count
+            mean = tally.by_rank[rank].total / tally.by_rank[rank].weight
+            i = tally.count
             while i and means[i - 1] > mean:
                 means[i], tally.order[i] = means[i - 1], tally.order[i - 1]
                 i -= 1

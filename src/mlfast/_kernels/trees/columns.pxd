@@ -1,8 +1,17 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 from mlfast._kernels.distance.table cimport Rows
 from mlfast._kernels.runtime.simd_gather cimport load_word
 from mlfast._kernels.trees.ranking cimport Column
+
+
+# The two-valued columns, if each row has the rarer value in few of them.
+cdef struct Indicators:
+    Py_ssize_t count
+    const int32_t* features  # these, and then all others
+    # For each row, the numbers of those where it does, padded with numbers past theirs.
+    uint16_t* entries
+    Py_ssize_t row_entries
 
 
 cdef struct Data:
@@ -15,6 +24,7 @@ cdef struct Data:
     Py_ssize_t rank_bytes  # of a row
     int rank_bits
     bint is_few_valued  # so that many columns are constant in a small node
+    Indicators indicators
     # Sparse rows: the rank of each entry, and each column as sorted keys of rows.
     int32_t* entry_ranks
     uint64_t* column_keys
@@ -26,6 +36,7 @@ cdef class Columns:
     cdef list buffers
     cdef void* keep(self, array) except? NULL
     cdef rank_dense(self, int threads)
+    cdef plan_indicators(self, codes)
     cdef rank_sparse(self, matrix, int threads)
 
 

@@ -149,7 +149,9 @@ cdef int offer_bud(Search* search, Team* team, Heap* heap, Bud* bud) except -1 n
     return 0
 
 
-cdef int grow_best_first(Search* search, Team* team, Heap* heap, Bud root) except -1 nogil:
+cdef int grow_best_first(
+    Search* search, Team* team, Heap* heap, Bud root
+) except -1 nogil:
     """Raises only in a team."""
     cdef Offer best
     cdef Bud left, right

@@ -9,16 +9,16 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, stopping
-from mlfast._kernels.runtime.simd cimport WIDE_LANES, prefetch
+from mlfast._kernels.runtime.simd cimport WIDE_LANES, lowest_bit, prefetch
 from mlfast._kernels.trees.bins cimport (
-    CELL,
     COUNT,
     FEATURE_CELLS,
     SUM,
     WEIGHT,
     Group,
     bound_group,
-    counts_labels,
+    cell_doubles,
+    counts_rows,
     fill_groups,
     label_slots,
 )
@@ -33,6 +33,7 @@ from mlfast._kernels.trees.state cimport ABSOLUTE, LAST_RANK, Sample, Side, Spli
 cdef enum:
     BATCH_FEATURES = 64
     BATCH_DOUBLES = BATCH_FEATURES * (FEATURE_CELLS + MOST_BINS)
+    GROUP_BOUNDS = MOST_BINS * WIDE_LANES
     MOST_CLASSES = 1024
     FEW_BINS = 32
 
@@ -41,7 +42,9 @@ cdef inline Py_ssize_t group_doubles(Py_ssize_t slots) noexcept nogil:
     return WIDE_LANES * (max(<Py_ssize_t>FEATURE_CELLS, slots * MOST_BINS) + MOST_BINS)
 
 
-cdef Py_ssize_t histogram_doubles(Py_ssize_t features, Py_ssize_t classes) noexcept nogil:
+cdef Py_ssize_t histogram_doubles(
+    Py_ssize_t features, Py_ssize_t classes
+) noexcept nogil:
     cdef Py_ssize_t one = group_doubles(min(classes, <Py_ssize_t>MOST_CLASSES) + 1)
     return min(block_count(features, WIDE_LANES) * one, max(one, BATCH_DOUBLES))
 
@@ -59,20 +62,20 @@ cdef inline void add_bin(
 ) noexcept nogil:
     cdef const double* cell
     cdef double weight = 0
-    cdef Py_ssize_t c
-    if not search.has_labels:
-        cell = group.cells + lane * FEATURE_CELLS + code * CELL
-        side.weight += cell[WEIGHT]
+    cdef Py_ssize_t c, count_at = COUNT
+    if search.has_labels:
+        cell = group.cells + code * label_slots(search) * WIDE_LANES + lane
+        for c in range(search.channels):
+            side.sums[c] += cell[c * WIDE_LANES]
+            weight += cell[c * WIDE_LANES]
+        count_at = search.channels * WIDE_LANES
+    else:
+        cell = group.cells + lane * FEATURE_CELLS + code * cell_doubles(search)
         side.sums[0] += cell[SUM]
-        side.count += <Py_ssize_t>cell[COUNT]
-        return
-    cell = group.cells + code * label_slots(search) * WIDE_LANES + lane
-    for c in range(search.channels):
-        side.sums[c] += cell[c * WIDE_LANES]
-        weight += cell[c * WIDE_LANES]
+        weight = cell[WEIGHT]
     side.weight += weight
-    if counts_labels(search):
-        side.count += <Py_ssize_t>cell[search.channels * WIDE_LANES]
+    if counts_rows(search):
+        side.count += <Py_ssize_t>cell[count_at]
     elif weight > 0:
         side.count = 1  # any count that leaves a row on each side will do
 
@@ -137,10 +140,17 @@ cdef Py_ssize_t collect_keys(
     cdef const Sample* samples = search.samples
     cdef uint64_t* keys = search.keys
     cdef Py_ssize_t i, count = 0, width = data.rows.width
-    for i in range(search.count):
-        prefetch(codes + samples[i + 32].row * width)
-        keys[count] = i
-        count += is_open[codes[samples[i].row * width]]
+    cdef Py_ssize_t start = 0
+    cdef unsigned chosen
+    while start < search.count:
+        chosen = 0
+        for i in range(start, min(start + 32, search.count)):
+            prefetch(codes + samples[i + 32].row * width)
+            chosen |= <unsigned>is_open[codes[samples[i].row * width]] << (i & 31)
+        while chosen:
+            keys[count] = start + lowest_bit(chosen)
+            count, chosen = count + 1, chosen & (chosen - 1)
+        start += 32
     for i in range(count):
         keys[i] = make_key(dense_rank(data, column, samples[keys[i]].row), keys[i])
     sort_keys(keys, search.spare_keys, count)
@@ -222,8 +232,11 @@ cdef void search_histograms(
     cdef Group[BATCH_FEATURES] groups
     cdef Group* group
     cdef Py_ssize_t i, wide = 0, filled = 0
-    cdef Py_ssize_t size = group_doubles(label_slots(search))
-    cdef Py_ssize_t most = max(1, BATCH_DOUBLES // size)
+    cdef Py_ssize_t size = group_doubles(label_slots(search) * search.has_labels)
+    cdef Py_ssize_t most = min(
+        max(1, BATCH_DOUBLES // size), block_count(count, WIDE_LANES)
+    )
+    cdef double* all_cells = search.histograms + most * GROUP_BOUNDS
     cdef int lane
     # A group is scanned as far as its widest feature, so like goes with like.
     for i in range(count):
@@ -233,8 +246,8 @@ cdef void search_histograms(
     while count:
         group = &groups[filled]
         group.used, group.bins = min(count, <Py_ssize_t>WIDE_LANES), 0
-        group.bounds = search.histograms + filled * size
-        group.cells = group.bounds + MOST_BINS * WIDE_LANES
+        group.bounds = search.histograms + filled * GROUP_BOUNDS
+        group.cells = all_cells + filled * (size - GROUP_BOUNDS)
         for lane in range(WIDE_LANES):
             group.features[lane] = features[min(lane, group.used - 1)]
             group.bins = max(group.bins, columns[group.features[lane]].bins)

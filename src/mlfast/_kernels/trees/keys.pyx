@@ -8,9 +8,10 @@ from mlfast._kernels.runtime.simd cimport (
 
 cdef enum:
     INSERTED_KEYS = 4
+    ABREAST = 6  # keys loaded before any store that their loads might wait for
     COUNTED_BITS = 7
     COUNTED_KEYS = 1 << COUNTED_BITS
-    WIDEST_DIGIT = 11
+    WIDEST_DIGIT = 9  # more buckets than this overflow the first-level cache
 
 
 cdef void sort_by_insertion(uint64_t* keys, Py_ssize_t count) noexcept nogil:
@@ -45,6 +46,43 @@ cdef void sort_by_counting(
         keys[places[i]] = spare[i]
 
 
+cdef inline void count_digits(
+    const uint64_t* keys,
+    int count,
+    uint64_t base,
+    int shift,
+    uint64_t mask,
+    uint32_t* counts,
+) noexcept nogil:
+    cdef uint64_t[ABREAST] digits
+    cdef int i
+    for i in range(count):
+        digits[i] = (keys[i] - base) >> shift & mask
+    for i in range(count):
+        counts[digits[i]] += 1
+
+
+cdef inline void scatter(
+    const uint64_t* keys,
+    int count,
+    uint64_t base,
+    int shift,
+    uint64_t mask,
+    uint32_t* starts,
+    uint64_t* out,
+) noexcept nogil:
+    cdef uint64_t[ABREAST] held
+    cdef uint32_t[ABREAST] places
+    cdef int i
+    for i in range(count):
+        held[i] = keys[i]
+    for i in range(count):
+        places[i] = starts[(held[i] - base) >> shift & mask]
+        starts[(held[i] - base) >> shift & mask] = places[i] + 1
+    for i in range(count):
+        out[places[i]] = held[i]
+
+
 cdef void sort_by_radix(
     uint64_t* keys, uint64_t* spare, Py_ssize_t count, uint32_t lowest, int bits
 ) noexcept nogil:
@@ -52,22 +90,21 @@ cdef void sort_by_radix(
     cdef int widest = min(bit_length(count), <int>WIDEST_DIGIT)
     cdef int passes = (bits + widest - 1) // widest
     cdef int width = (bits + passes - 1) // passes, shift, turn
-    cdef uint64_t mask = (1 << width) - 1, base = make_key(lowest, 0), key, digit
+    cdef uint64_t mask = (1 << width) - 1, base = make_key(lowest, 0)
     cdef uint64_t* source = keys
     cdef uint32_t total
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, whole = count // ABREAST * ABREAST
     for turn in range(passes):
         shift, total = 32 + turn * width, 0
         memset(starts, 0, sizeof(uint32_t) << width)
-        for i in range(count):
-            starts[(source[i] - base) >> shift & mask] += 1
+        for i in range(count // ABREAST):
+            count_digits(source + i * ABREAST, ABREAST, base, shift, mask, starts)
+        count_digits(source + whole, count - whole, base, shift, mask, starts)
         for i in range(1 << width):
             starts[i], total = total, total + starts[i]
-        for i in range(count):
-            key = source[i]
-            digit = (key - base) >> shift & mask
-            spare[starts[digit]] = key
-            starts[digit] += 1
+        for i in range(count // ABREAST):
+            scatter(source + i * ABREAST, ABREAST, base, shift, mask, starts, spare)
+        scatter(source + whole, count - whole, base, shift, mask, starts, spare)
         source, spare = spare, source
     if source != keys:
         memcpy(keys, source, count * sizeof(uint64_t))

@@ -123,7 +123,9 @@ cdef tuple pack(Job* job, Py_ssize_t count, int threads):
     for kind in range(STATISTIC_KINDS):
         out.item_sizes[kind] = 1
         for i in range(count):
-            out.item_sizes[kind] = max(out.item_sizes[kind], job.trees[i].item_sizes[kind])
+            out.item_sizes[kind] = max(
+                out.item_sizes[kind], job.trees[i].item_sizes[kind]
+            )
         statistics.append(np.empty(ends[STATISTICS], ITEM_TYPES[out.item_sizes[kind]]))
         out.statistics[kind] = <double*>address_of(statistics[kind])
     run(pack_tree, job, count, threads)
@@ -131,7 +133,9 @@ cdef tuple pack(Job* job, Py_ssize_t count, int threads):
 
 
 cdef const void* address_if_given(array) except? NULL:
-    return NULL if array is None else address_of(array)
+    if array is None:
+        return NULL
+    return address_of(array)
 
 
 cdef int read_rules(Problem* problem, rules) except -1:
@@ -154,7 +158,9 @@ cdef int grow_all(Job* job, Py_ssize_t count, int threads) except -1:
     cdef uint64_t seed
     memory = []
     for i in range(threads):
-        memory.append(new_workspace(&job.problem, not (is_shared and i), job.spaces + i))
+        memory.append(
+            new_workspace(&job.problem, not (is_shared and i), job.spaces + i)
+        )
     if not is_shared:
         return run(grow_tree, job, count, threads)
     for i in range(count):

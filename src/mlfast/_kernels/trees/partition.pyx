@@ -1,10 +1,12 @@
 """Dividing a node's samples by its split, without branches and keeping their order.
 
 The same pass finds the values on either side of the split, which fix the threshold.
+Sides are gathered as bits before any sample moves: where loads wait for the addresses
+of earlier stores, as on many virtual machines, that keeps the loads overlapping.
 """
 
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from mlfast._kernels.distance.table cimport Rows, value_at, value_bytes
@@ -30,12 +32,14 @@ from mlfast._kernels.trees.summary cimport summarize
 
 cdef enum:
     PREFETCHED_ROWS = 32
+    FEW_ROWS = 64  # for which looking up the codes of a split does not pay
 
 
 # Left samples close ranks in place, and right ones wait in the spare array.
 cdef struct Cursors:
     Sample* left
     Sample* right
+    uint64_t sides  # of the samples that have yet to move, the latest in the top bit
 
 
 cdef struct Gap:
@@ -44,11 +48,25 @@ cdef struct Gap:
     bint has_missing
 
 
-cdef inline void place(Cursors* to, Sample sample, Py_ssize_t is_right) noexcept nogil:
-    to.left[0] = sample
-    to.right[0] = sample
-    to.left += 1 - is_right
-    to.right += is_right
+cdef inline void move(Cursors* to, const Sample* samples, int count) noexcept nogil:
+    cdef char[16] whole  # as bytes, a sample moves in one register
+    cdef uint64_t sides = to.sides >> (-count & 63)
+    cdef int i
+    for i in range(count):
+        memcpy(whole, samples + i, sizeof(Sample))
+        memcpy(to.left, whole, sizeof(Sample))
+        memcpy(to.right, whole, sizeof(Sample))
+        to.left += ~sides & 1
+        to.right += sides & 1
+        sides >>= 1
+
+
+cdef inline void place(
+    Cursors* to, const Sample* samples, Py_ssize_t i, uint64_t is_right
+) noexcept nogil:
+    to.sides = to.sides >> 1 | is_right << 63
+    if i & 63 == 63:
+        move(to, samples + i - 63, 64)
 
 
 cdef inline Gap gap_between(
@@ -67,22 +85,29 @@ cdef inline Gap by_ranks(
     cdef const Data* data = search.problem.data
     cdef const Sample* samples = search.samples
     cdef Column column = data.columns[search.best.feature]
-    cdef uint32_t rank, low = 0, high = LAST_RANK, is_right, last = search.best.rank
+    cdef uint32_t rank, is_right, first = <uint32_t>search.best.rank + 1
+    # Distances from the first rank on the right. Those of the left side wrap around.
+    cdef uint32_t least = LAST_RANK - first, most = -first
     cdef bint has_missing = False, missing_right = not search.best.missing_left
     cdef Py_ssize_t i
     for i in range(search.count):
-        rank = search.ranks[i] if is_sparse else dense_rank(data, &column, samples[i].row)
-        is_right = rank > last
-        low, high = max(low, rank & (is_right - 1)), min(high, rank | (is_right - 1))
+        if is_sparse:
+            rank = search.ranks[i]
+        else:
+            rank = dense_rank(data, &column, samples[i].row)
+        is_right = rank >= first
+        least, most = min(least, rank - first), max(most, rank - first)
         if column.has_missing:
             has_missing |= rank == MISSING
             is_right |= (rank == MISSING) & missing_right
-        place(to, samples[i], is_right)
-    return gap_between(&column, low, high, has_missing)
+        place(to, samples, i, is_right)
+    return gap_between(&column, first + most, first + least, has_missing)
 
 
 cdef inline Py_ssize_t code_of(const Column* column, int32_t rank) noexcept nogil:
     cdef Py_ssize_t code = 0, step = 128
+    if not column.first_ranks:
+        return min(rank, column.distinct)
     while step:
         if code + step < column.bins and first_rank(column, code + step) <= rank:
             code += step
@@ -122,7 +147,7 @@ cdef inline Gap by_codes(const Search* search, Cursors* to) noexcept nogil:
         if may_miss:
             has_missing |= code == MISSING
             is_right |= (code == MISSING) & missing_right
-        place(to, samples[i], is_right)
+        place(to, samples, i, is_right)
     return gap_between(column, low, high, has_missing)
 
 
@@ -132,19 +157,17 @@ cdef inline Gap by_values(const Search* search, Cursors* to) noexcept nogil:
     cdef Gap gap = Gap(-INFINITY, INFINITY, False)
     cdef double value, threshold = search.best.threshold
     cdef double[2] beyond = [INFINITY, 0]
-    cdef Py_ssize_t i, is_right, feature = search.best.feature
+    cdef Py_ssize_t i, ahead, is_right, feature = search.best.feature
     cdef bint missing_right = not search.best.missing_left
     for i in range(search.count):
-        prefetch(
-            <char*>rows.values
-            + (samples[i + PREFETCHED_ROWS].row * rows.width + feature) * value_bytes(&rows)
-        )
+        ahead = samples[i + PREFETCHED_ROWS].row * rows.width + feature
+        prefetch(<char*>rows.values + ahead * value_bytes(&rows))
         value = value_at(&rows, samples[i].row * rows.width + feature)
         is_right = value > threshold
         gap.low = max(gap.low, value - beyond[1 - is_right])
         gap.high = min(gap.high, value + beyond[is_right])
         gap.has_missing |= value != value
-        place(to, samples[i], is_right | (value != value) & missing_right)
+        place(to, samples, i, is_right | (value != value) & missing_right)
     return gap
 
 
@@ -160,7 +183,8 @@ cdef Gap by_categories(
         fork.flags, fork.threshold = BY_HASH, search.best.threshold
     else:
         fork.flags, fork.threshold = BY_SET, 0
-        summarize(search)  # the split may have been found long ago, or by another thread
+        # The split may have been found long ago, or by another thread.
+        summarize(search)
         left_categories(search, set_out)
     flags = fork.flags | (0 if search.best.missing_left else MISSING_RIGHT)
     for i in range(search.count):
@@ -168,13 +192,16 @@ cdef Gap by_categories(
         gap.has_missing |= value != value
         place(
             to,
-            search.samples[i],
+            search.samples,
+            i,
             not category_goes_left(value, flags, fork.threshold, set_out),
         )
     return gap
 
 
-cdef inline void set_threshold(const Search* search, Gap gap, Fork* fork) noexcept nogil:
+cdef inline void set_threshold(
+    const Search* search, Gap gap, Fork* fork
+) noexcept nogil:
     """Send every input the way that its float32 rounding goes, where that can be."""
     cdef double low = <float>gap.low, high = <float>gap.high
     cdef bint is_random = search.problem.is_random
@@ -194,33 +221,37 @@ cdef void divide(Search* search, Bud* left_out, Bud* right_out) noexcept nogil:
     cdef Split* split = &search.best
     cdef Sample* samples = search.sapling.samples + bud.start
     cdef Sample* spare = search.sapling.spare + bud.start
-    cdef Cursors to = Cursors(samples, spare), slow = to
+    cdef Cursors to = Cursors(samples, spare, 0), slow = to
     cdef uint32_t[SET_WORDS] left_set
     cdef Fork fork
     cdef Gap gap
     cdef Py_ssize_t position
+    cdef bint is_sparse = search.problem.data.rows.starts != NULL
     fork.feature, fork.flags, fork.middle = split.feature, 0, split.middle
     fork.children[0] = fork.children[1] = 0
     if is_categorical(search.problem, split.feature):
         gap = by_categories(search, &slow, &fork, left_set)
         to = slow
     else:
-        if not search.problem.data.columns:
+        if search.problem.is_random and not (is_sparse or split.next_rank):
             gap = by_values(search, &to)
-        elif search.problem.data.rows.starts:
+        elif is_sparse:
             expand_column(search, split.feature)
             gap = by_ranks(search, &to, True)
-        elif split.next_rank:
+        elif split.next_rank and search.count > FEW_ROWS:
             gap = by_codes(search, &to)
         else:
             if split.rank == MISSING:  # missing values alone: they always go right
-                split.rank, split.missing_left = LAST_RANK, False
+                split.rank, split.missing_left = LAST_RANK - 1, False
             gap = by_ranks(search, &to, False)
         set_threshold(search, gap, &fork)
+    move(&to, samples + (search.count & ~63), search.count & 63)
     memcpy(to.left, spare, (to.right - spare) * sizeof(Sample))
 
     # Where the node had no missing values, they follow the larger child.
-    if not split.missing_left if gap.has_missing else to.left - samples <= to.right - spare:
+    if not gap.has_missing:
+        split.missing_left = to.left - samples > to.right - spare
+    if not split.missing_left:
         fork.flags |= MISSING_RIGHT
     position = to.left - search.sapling.samples
     search.sapling.forks[position], bud.link[0] = fork, position

@@ -15,6 +15,8 @@ cdef struct Column:
     int32_t offset  # of this column's bytes in a row of ranks
     int32_t mask  # of the word at that offset
     int32_t zero_rank  # for sparse rows
+    int32_t rare_rank  # of a dense column with two values and none missing; else 0
+    int32_t indicator  # its number among those
     bint has_missing
 
 

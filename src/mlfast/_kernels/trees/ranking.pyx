@@ -1,6 +1,6 @@
 """One column's values as exact ranks, and its ranks as byte-sized quantile codes."""
 
-from libc.math cimport NAN
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint32_t
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy, memset
@@ -20,33 +20,50 @@ cdef inline uint64_t ordered(double value) noexcept nogil:
     return bits ^ (-(bits >> 63) | 1ULL << 63)
 
 
+cdef void sort_ties(
+    const double* values, uint64_t* keys, uint64_t* spare, Py_ssize_t count
+) noexcept nogil:
+    """Finish sorted keys: sort each run of equal ones by 32 more bits of its values."""
+    cdef uint64_t lowest, highest, bits
+    cdef Py_ssize_t i, end, start = 0
+    cdef int shift
+    while start + 1 < count:
+        end = start + 1
+        while end < count and keys[end] >> 32 == keys[start] >> 32:
+            end += 1
+        lowest, highest = ~0ULL, 0
+        for i in range(start, end if end - start > 1 else start):
+            bits = ordered(values[key_position(keys[i])])
+            lowest, highest = min(lowest, bits), max(highest, bits)
+        if lowest < highest:
+            shift = max(bit_length(highest - lowest) - 32, 0)
+            for i in range(start, end):
+                bits = ordered(values[key_position(keys[i])])
+                keys[i] = make_key((bits - lowest) >> shift, key_position(keys[i]))
+            sort_keys(keys + start, spare, end - start)
+            if shift:
+                sort_ties(values, keys + start, spare, end - start)
+        start = end
+
+
 cdef Py_ssize_t sort_present(
     const double* values, Py_ssize_t count, uint64_t* keys, uint64_t* spare
 ) noexcept nogil:
-    """Sort on the top 32 bits of the range, and only ties there on the rest."""
-    cdef uint64_t lowest = ~0ULL, highest = 0, rest
-    cdef Py_ssize_t i, start = 0, end, position, present = 0
-    cdef int shift
+    """Sort first by place on an even grid, fine enough to leave few ties."""
+    cdef double low = INFINITY, high = -INFINITY, scale = 0, value
+    cdef Py_ssize_t i, present = 0
     for i in range(count):
-        if values[i] == values[i]:
-            lowest = min(lowest, ordered(values[i]))
-            highest = max(highest, ordered(values[i]))
-    shift = max(bit_length((highest - lowest) | 1) - 32, 0)
+        low, high = min(low, values[i]), max(high, values[i])
+    if 1e-290 < high - low < INFINITY:
+        scale = ((1ULL << min(bit_length(count) + 7, 31)) - 1) / (high - low)
     for i in range(count):
-        keys[present] = make_key((ordered(values[i]) - lowest) >> shift, i)
-        present += values[i] == values[i]
+        value = values[i]
+        if value == value:
+            value = (value - low) * scale if scale else 0
+            keys[present] = make_key(<uint32_t>value, i)
+            present += 1
     sort_keys(keys, spare, present)
-    while shift and start < present:
-        end = start + 1
-        while end < present and keys[end] >> 32 == keys[start] >> 32:
-            end += 1
-        if end - start > 1:
-            for i in range(start, end):
-                position = key_position(keys[i])
-                rest = (ordered(values[position]) - lowest) & ((1ULL << shift) - 1)
-                keys[i] = make_key(rest, position)
-            sort_keys(keys + start, spare, end - start)
-        start = end
+    sort_ties(values, keys, spare, present)
     return present
 
 

@@ -1,20 +1,23 @@
 """Drawing a node's features, and choosing how to search them.
 
-As in scikit-learn, a constant feature counts against `max_features`, and drawing goes on
-past that number until one feature varies.
+As in scikit-learn, a constant feature counts against `max_features`, and drawing goes
+on past that number until one feature varies.
 """
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 from mlfast._kernels.distance.table cimport value_at
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, stopping
-from mlfast._kernels.runtime.simd cimport LANES, load_ints, splat_ints, store_ints, vint
+from mlfast._kernels.runtime.simd cimport (
+    LANES, WIDE_LANES, load_ints, splat_ints, store_ints, vint
+)
 from mlfast._kernels.trees.absolute cimport order_targets
 from mlfast._kernels.trees.at_random cimport search_at_random, try_at_random
 from mlfast._kernels.trees.bits cimport draw
 from mlfast._kernels.trees.categories cimport search_categories
 from mlfast._kernels.trees.columns cimport Data, dense_rank, sparse_rank
 from mlfast._kernels.trees.histogram cimport search_histograms, suits_histograms
+from mlfast._kernels.trees.indicators cimport search_indicators, uses_indicators
 from mlfast._kernels.trees.keys cimport make_key, sort_keys
 from mlfast._kernels.trees.lanes cimport fits_lanes, search_lanes
 from mlfast._kernels.trees.scan cimport (
@@ -22,7 +25,7 @@ from mlfast._kernels.trees.scan cimport (
 )
 from mlfast._kernels.trees.sparse_search cimport search_sparse
 from mlfast._kernels.trees.state cimport (
-    ABSOLUTE, TRACKED_WORDS, Problem, is_categorical
+    ABSOLUTE, Problem, is_categorical, is_known_constant
 )
 from mlfast._kernels.trees.summary cimport summarize
 
@@ -39,7 +42,8 @@ cdef void aim(Search* search, Bud* bud) noexcept nogil:
 cdef inline int32_t draw_feature(Search* search, Py_ssize_t turn) noexcept nogil:
     """A step of a Fisher-Yates shuffle, which `undo_draws` takes back."""
     cdef uint64_t choices = search.problem.data.rows.width - turn
-    cdef Py_ssize_t other = turn + ((draw(~search.bud.seed, turn) >> 32) * choices >> 32)
+    cdef uint64_t bits = draw(~search.bud.seed, turn) >> 32
+    cdef Py_ssize_t other = turn + (bits * choices >> 32)
     cdef int32_t* shuffled = search.shuffled
     cdef int32_t feature = shuffled[other]
     search.swaps[turn], shuffled[other] = other, shuffled[turn]
@@ -74,6 +78,8 @@ cdef bint varies(const Search* search, Py_ssize_t feature) noexcept nogil:
     cdef Py_ssize_t i
     if data.rows.starts and not search.varying[feature]:
         return False
+    if data.is_few_valued and not data.columns[feature].first_ranks:
+        return search.varying[feature]
     for i in range(1, search.count):
         if rows_differ(search, feature, i):
             return True
@@ -91,7 +97,7 @@ cdef void mark_entries(Search* search, uint8_t mark) noexcept nogil:
 
 
 cdef void compare_codes(Search* search) noexcept nogil:
-    """Set a feature's byte in `varying` if its codes differ, a vector of them at once."""
+    """Set a feature's byte in `varying` if its codes differ, a vector at a time."""
     cdef const Data* data = search.problem.data
     cdef const uint8_t* codes
     cdef Py_ssize_t i, chunk, width = data.rows.width
@@ -111,21 +117,18 @@ cdef Py_ssize_t drop_constants(
 ) noexcept nogil:
     """Copy to `search.features` all but those that are cheaply seen to be constant."""
     cdef const Data* data = search.problem.data
-    cdef const uint64_t* constant = search.bud.constant
     cdef Py_ssize_t i, feature, kept = 0
-    cdef bint compares = data.is_few_valued and (
-        search.count <= SCREENED_ROWS or count == data.rows.width
-    )
+    cdef bint compares = data.is_few_valued and count > WIDE_LANES and (
+        search.count <= SCREENED_ROWS or 4 * count > data.rows.width
+    ) and (count > LANES or not uses_indicators(search.problem))
     if compares:
         compare_codes(search)
     for i in range(count):
         search.features[kept] = feature = features[i]
         if compares:
             kept += (search.varying[feature] != 0) | (data.columns[feature].mask < 0)
-        elif data.columns or feature >= 64 * TRACKED_WORDS:
-            kept += 1
         else:
-            kept += ~constant[feature // 64] >> feature % 64 & 1
+            kept += not is_known_constant(search.bud, feature)
     return kept
 
 
@@ -197,6 +200,10 @@ cdef void search_share(
     if data.rows.starts and count == data.rows.width and shares == 1:
         search_sparse(search, NULL, count)
         return
+    if uses_indicators(search.problem):
+        # Every share does this pass, which costs about as much as a feature or two.
+        count = search_indicators(search, drawn, count, search.features)
+        drawn = search.features
     if not data.rows.starts:
         count = drop_constants(search, drawn, count)
         if search.count == 2 and search.is_plain:
@@ -206,7 +213,7 @@ cdef void search_share(
         count = count * (share + 1) // shares - start
     if data.rows.starts:
         search_sparse(search, drawn + start, count)
-    else:
+    elif count:
         search_dense(search, search.features + start, count)
 
 
@@ -216,6 +223,8 @@ cdef Py_ssize_t draw_until_varied(Search* search, Py_ssize_t turns) noexcept nog
     cdef int32_t feature
     cdef bint is_varied = False
     mark_entries(search, 1)
+    if search.problem.data.is_few_valued:
+        compare_codes(search)
     for turn in range(turns):
         is_varied = is_varied or varies(search, search.drawn[turn])
     while not is_varied and turns < width:

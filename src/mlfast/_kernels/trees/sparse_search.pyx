@@ -65,7 +65,9 @@ cdef void expand_column(Search* search, Py_ssize_t feature) noexcept nogil:
     cdef Py_ssize_t i
     if column_length(data, feature) < 16 * search.count:
         note_positions(search)
-        expand_keys(search, feature, search.keys, read_column(search, feature, search.keys))
+        expand_keys(
+            search, feature, search.keys, read_column(search, feature, search.keys)
+        )
     else:
         for i in range(search.count):
             search.ranks[i] = sparse_rank(data, feature, search.samples[i].row)

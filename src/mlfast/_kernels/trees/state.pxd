@@ -139,6 +139,8 @@ cdef struct Search:
     uint64_t* spare_keys
     int32_t* ranks
     double* histograms
+    double* tallies
+    double* gathered
     void* medians
     int32_t* positions
     uint64_t* entry_keys
@@ -177,3 +179,16 @@ cdef inline Bounds child_bounds(
         else:
             bounds.upper = fork.middle
     return bounds
+
+
+cdef inline bint is_known_constant(const Bud* bud, size_t feature) noexcept nogil:
+    if feature >= 64 * TRACKED_WORDS:
+        return False
+    return bud.constant[feature // 64] >> feature % 64 & 1
+
+
+cdef inline void note_constant(
+    Bud* bud, size_t feature, bint is_constant
+) noexcept nogil:
+    if feature < 64 * TRACKED_WORDS:
+        bud.constant[feature // 64] |= <uint64_t>is_constant << feature % 64

@@ -1,4 +1,4 @@
-"""Passes over the nodes of fitted trees: checks, inner statistics, paths and pruning."""
+"""Passes over fitted trees: checks, inner statistics, paths and pruning."""
 
 import heapq
 
@@ -23,7 +23,11 @@ FLAGS = {
 
 
 def find_fault(
-    tree, const uint8_t[::1] flags, Py_ssize_t width, Py_ssize_t answers, Py_ssize_t sets
+    tree,
+    const uint8_t[::1] flags,
+    Py_ssize_t width,
+    Py_ssize_t answers,
+    Py_ssize_t sets,
 ):
     """Say what makes one tree unsafe to walk, if anything."""
     cdef const Node* nodes = <const Node*>address_of(tree)
@@ -61,12 +65,15 @@ def find_depths(trees, int32_t[::1] parents_out):
     for i in range(depths.shape[0]):
         if not depths[i]:
             parents_out[i] = i
-        for child in range(i + nodes[i].child, i + nodes[i].child + 2 * (nodes[i].child > 0)):
-            depths[child], parents_out[child] = depths[i] + 1, i
+        if nodes[i].child:
+            for child in range(i + nodes[i].child, i + nodes[i].child + 2):
+                depths[child], parents_out[child] = depths[i] + 1, i
     return result
 
 
-def trace_paths(const int64_t[::1] leaves, const int32_t[::1] parents, const int64_t[::1] ends):
+def trace_paths(
+    const int64_t[::1] leaves, const int32_t[::1] parents, const int64_t[::1] ends
+):
     """Return the nodes from the root to each leaf, where `ends` says each path ends."""
     cdef Py_ssize_t i, node, at, count = leaves.shape[0]
     result = np.empty(ends[count - 1], np.int32)
@@ -101,11 +108,15 @@ def merge_children(
         if not nodes[i].child:
             continue
         left, right, gain = i + nodes[i].child, i + nodes[i].child + 1, 0
-        counts[i], weights[i] = counts[left] + counts[right], weights[left] + weights[right]
-        left_share, right_share = weights[left] / weights[i], weights[right] / weights[i]
+        counts[i] = counts[left] + counts[right]
+        weights[i] = weights[left] + weights[right]
+        left_share = weights[left] / weights[i]
+        right_share = weights[right] / weights[i]
         for k in range(values.shape[1]):
             one, other = values[left, k], values[right, k]
-            values[i, k] = one if one == other else left_share * one + right_share * other
+            values[i, k] = (
+                one if one == other else left_share * one + right_share * other
+            )
             if is_logarithmic:
                 gain += left_share * log_ratio_term(one, values[i, k])
                 gain += right_share * log_ratio_term(other, values[i, k])
@@ -142,7 +153,8 @@ def prune(tree, const double[::1] risks, double alpha):
             leaves[left] + leaves[left + 1] - 1
         ) * (1 + 1e-12):
             is_fork[i] = True
-            below[i], leaves[i] = below[left] + below[left + 1], leaves[left] + leaves[left + 1]
+            below[i] = below[left] + below[left + 1]
+            leaves[i] = leaves[left] + leaves[left + 1]
     for i in range(count):
         if nodes[i].child and not is_fork[i]:
             is_fork[i + nodes[i].child] = is_fork[i + nodes[i].child + 1] = False
@@ -152,8 +164,8 @@ def prune(tree, const double[::1] risks, double alpha):
 def weakest_links(tree, const double[::1] risks):
     """Return the alpha of each step of weakest-link pruning, and the risk that it adds.
 
-    Each subtree keeps a heap of its steps. A fork absorbs those below it that would come
-    after its own, and smaller heaps are poured into larger ones.
+    Each subtree keeps a heap of its steps. A fork absorbs those below it that would
+    come after its own, and smaller heaps are poured into larger ones.
     """
     cdef const Node* nodes = <const Node*>address_of(tree)
     cdef Py_ssize_t i, left, count = risks.shape[0]

@@ -8,7 +8,7 @@ from libc.float cimport DBL_EPSILON
 from libc.stdint cimport int32_t
 
 from mlfast._kernels.trees.state cimport (
-    LOGARITHMIC, QUADRATIC, Problem, Sample, sample_target, sample_weight
+    LOGARITHMIC, QUADRATIC, Problem, Sample, Sapling, sample_target, sample_weight
 )
 
 
@@ -42,10 +42,13 @@ cdef inline void sum_classes(Search* search, Py_ssize_t outputs) noexcept nogil:
     cdef const Sample* samples = search.samples
     cdef int32_t* channel_of = search.channel_of
     cdef double* totals = search.totals
-    cdef Py_ssize_t i, output, label, channel, channels = 0
+    cdef double* terms = search.terms
+    cdef int32_t* labels = search.labels
+    cdef Sapling sapling = search.sapling[0]
+    cdef Py_ssize_t i, output, label, channel, channels = 0, count = search.count
     cdef double weight, total_weight = 0
-    for i in range(search.count):
-        search.terms[2 * i] = weight = sample_weight(search.sapling, samples + i)
+    for i in range(count):
+        terms[2 * i] = weight = sample_weight(&sapling, samples + i)
         total_weight += weight
         for output in range(outputs):
             label = <Py_ssize_t>sample_target(search.problem, samples + i, output)
@@ -54,8 +57,11 @@ cdef inline void sum_classes(Search* search, Py_ssize_t outputs) noexcept nogil:
                 channel_of[label] = channel = channels
                 search.classes_seen[channel], totals[channel] = label, 0
                 channels += 1
-            search.labels[i * outputs + output] = channel
-            totals[channel] += weight
+            labels[i * outputs + output] = channel
+    # Apart, so that the loads above need not wait for the addresses of these stores.
+    for i in range(count):
+        for output in range(outputs):
+            totals[labels[i * outputs + output]] += terms[2 * i]
     for channel in range(channels):
         channel_of[search.classes_seen[channel]] = -1
     search.channels, search.weight = channels, total_weight

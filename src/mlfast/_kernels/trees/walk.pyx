@@ -1,9 +1,9 @@
 """Sending rows down trees.
 
 One walk is a chain of dependent loads, so many walks advance in turn, without branches,
-and those that have reached a leaf drop out every few steps. A large batch takes one tree
-at a time, which then stays in cache; a few rows take many trees at once. Either way a
-row's answers add up in the order of the trees.
+and those that have reached a leaf drop out every few steps. A large batch takes one
+tree at a time, which then stays in cache; a few rows take many trees at once. Either
+way a row's answers add up in the order of the trees.
 """
 
 import numpy as np
@@ -104,8 +104,8 @@ cdef inline void finish_walks(
     cdef (const Node*)[ABREAST] nodes
     cdef (const real*)[ABREAST] rows
     cdef const int32_t* these
-    cdef Py_ssize_t i, group, turn, kept
-    cdef int32_t walk
+    cdef Py_ssize_t i, group, kept, _
+    cdef uint8_t[WALKS + ABREAST] goes_on
     for i in range(count):
         active[i] = i
     # A tree's last node is a leaf. A spare walk that stands on one pads the last group.
@@ -114,23 +114,31 @@ cdef inline void finish_walks(
     while count:
         for i in range(ABREAST):
             active[count + i] = WALKS
-        kept = 0
         for group in range(block_count(count, ABREAST)):
             these = &active[group * ABREAST]
             for i in range(ABREAST):
-                nodes[i], rows[i] = walks[these[i]].node, <const real*>walks[these[i]].row
-            for turn in range(STEPS):
+                nodes[i] = walks[these[i]].node
+                rows[i] = <const real*>walks[these[i]].row
+            for _ in range(STEPS):
                 for i in range(ABREAST):
                     nodes[i] = step(job, nodes[i], rows[i], trees[these[i]], care)
             for i in range(ABREAST):
-                walk = these[i]
-                walks[walk].node, active[kept] = nodes[i], walk
-                kept += nodes[i].child != 0
+                walks[these[i]].node = nodes[i]
+                goes_on[group * ABREAST + i] = nodes[i].child != 0
+        # Apart, so that no group's loads wait for where the one before it stores.
+        kept = 0
+        for i in range(count):
+            active[kept] = active[i]
+            kept += goes_on[i]
         count = kept
 
 
 cdef void walk_all(
-    const Job* job, Walk* walks, const int32_t* trees, Py_ssize_t count, const real* kind
+    const Job* job,
+    Walk* walks,
+    const int32_t* trees,
+    Py_ssize_t count,
+    const real* kind,
 ) noexcept nogil:
     if job.care == NUMBERS:
         finish_walks(job, walks, trees, count, kind, NUMBERS)
@@ -192,7 +200,11 @@ cdef void walk_tile(
 
 
 cdef void walk_few_rows(
-    const Job* job, const real* values, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t end
+    const Job* job,
+    const real* values,
+    Py_ssize_t stride,
+    Py_ssize_t start,
+    Py_ssize_t end,
 ) noexcept nogil:
     cdef Py_ssize_t tree = 0, last, trees_at_once = WALKS // (end - start)
     while tree < job.trees.count:
@@ -277,7 +289,7 @@ cdef class Walker:
         self.has_categories = np.bitwise_or.reduce(flags) & (BY_SET | BY_HASH)
 
     def add_values(self, rows, bint has_missing, int threads, sums, chosen=None):
-        """Add each tree's value to a row of `sums`: for all rows, or some int64 ones."""
+        """Add each tree's value to a row of `sums`: for all rows, or those chosen."""
         cdef Job job
         job.sums_out, job.leaves_out = <double*>address_of(sums), NULL
         self.walk(&job, Table(rows), has_missing, chosen, threads)
@@ -294,7 +306,7 @@ cdef class Walker:
         cdef Py_ssize_t blocks, most_rows
         if table.rows.width != self.features:
             raise ValueError(
-                f"X has {table.rows.width} features, but the trees expect {self.features}."
+                f"X has {table.rows.width} features, but the trees have {self.features}."
             )
         job.trees, job.rows = self.trees, table.rows
         job.care = MISSING_VALUES if has_missing else NUMBERS
@@ -304,7 +316,9 @@ cdef class Walker:
         if chosen is not None:
             job.chosen, job.count = <const int64_t*>address_of(chosen), len(chosen)
         threads = min(threads, job.count * job.trees.count // SHARED_WALKS + 1)
-        most_rows = min(<Py_ssize_t>BLOCK_ROWS, BLOCK_BYTES // min(8 * self.features, 1024))
+        most_rows = min(
+            <Py_ssize_t>BLOCK_ROWS, BLOCK_BYTES // min(8 * self.features, 1024)
+        )
         blocks = block_count(block_count(job.count, most_rows), threads) * threads
         job.block_rows = max(block_count(job.count, max(blocks, 1)), 1)
         if table.rows.starts:

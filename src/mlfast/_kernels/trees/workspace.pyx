@@ -8,9 +8,10 @@ from libc.string cimport memset
 from mlfast._kernels.distance.table cimport address_of
 from mlfast._kernels.runtime.simd cimport LANES
 from mlfast._kernels.trees.absolute cimport median_bytes
-from mlfast._kernels.trees.at_random cimport RANDOM_BATCH
-from mlfast._kernels.trees.columns cimport Data
+from mlfast._kernels.trees.at_random cimport RANDOM_BATCH, gathered_doubles
+from mlfast._kernels.trees.columns cimport Data, Indicators
 from mlfast._kernels.trees.histogram cimport histogram_doubles
+from mlfast._kernels.trees.indicators cimport tally_doubles
 from mlfast._kernels.trees.layout cimport SET_WORDS
 from mlfast._kernels.trees.state cimport ABSOLUTE, LANE_ROWS, Fork, Sample
 
@@ -23,6 +24,11 @@ cdef void* take(size_t* cursor, Py_ssize_t count, Py_ssize_t size) noexcept:
     cdef size_t start = (cursor[0] + LINE - 1) // LINE * LINE
     cursor[0] = start + count * size
     return <void*>start
+
+
+cdef Py_ssize_t tally_bytes(const Problem* problem) noexcept:
+    cdef const Indicators* indicators = &problem.data.indicators
+    return (indicators.count + indicators.row_entries) * tally_doubles(problem) * 8
 
 
 cdef void carve_search(const Problem* problem, Search* search, size_t* at) noexcept:
@@ -41,6 +47,7 @@ cdef void carve_search(const Problem* problem, Search* search, size_t* at) noexc
     search.swaps = <int32_t*>take(at, width, 4)
     search.drawn = <int32_t*>take(at, width, 4)
     search.features = <int32_t*>take(at, width, 4)
+    search.touched = <int32_t*>take(at, width + 1, 4)
     search.varying = <uint8_t*>take(at, width + 4 * LANES, 1)
     search.lane_keys = <int32_t*>take(at, (LANE_ROWS + 3) * LANES, 4)
     search.terms = <double*>take(at, rows * (outputs + 1), 8)
@@ -48,14 +55,16 @@ cdef void carve_search(const Problem* problem, Search* search, size_t* at) noexc
     search.keys = <uint64_t*>take(at, rows * (1 + data.has_missing) + 1, 8)
     search.spare_keys = <uint64_t*>take(at, rows, 8)
     search.ranks = <int32_t*>take(at, rows, 4)
+    search.tallies = <double*>take(at, tally_bytes(problem), 1)
     if problem.criterion == ABSOLUTE:
         search.medians = take(at, median_bytes(rows, outputs), 1)
     if data.rows.starts:
         search.positions = <int32_t*>take(at, rows, 4)
         search.entry_keys = <uint64_t*>take(at, data.column_starts[width] + 1, 8)
         search.entry_ends = <Py_ssize_t*>take(at, width, sizeof(Py_ssize_t))
-        search.touched = <int32_t*>take(at, width + 1, 4)
-    elif not problem.is_random:
+    elif problem.is_random:
+        search.gathered = <double*>take(at, gathered_doubles(rows), 8)
+    else:
         search.histograms = <double*>take(
             at, histogram_doubles(width, problem.classes), 8
         )
@@ -94,6 +103,7 @@ cdef object new_workspace(const Problem* problem, bint owns_sapling, Workspace**
     search.problem, search.sapling = problem, &space.sapling
     memset(search.channel_of, -1, problem.classes * sizeof(int32_t))
     memset(search.varying, 0, width)
+    memset(search.tallies, 0, tally_bytes(problem))
     if search.entry_ends:
         memset(search.entry_ends, -1, width * sizeof(Py_ssize_t))
     for i in range(width):
