@@ -17,8 +17,19 @@ VARIANTS = [
 ]
 
 
+def expected_failures(estimator):
+    """Those of scikit-learn's own class, and no others."""
+    if not getattr(estimator, "bootstrap", False):
+        return {}
+    reason = "a weight is a chance to be drawn, which equals repeats only on average"
+    check = "check_sample_weight_equivalence_on_{}_data"
+    return {check.format(kind): reason for kind in ("dense", "sparse")}
+
+
 @pytest.mark.filterwarnings("ignore", "error::mlfast.FallbackWarning")
-@parametrize_with_checks([make() for make in ESTIMATORS] + VARIANTS)
+@parametrize_with_checks(
+    [make() for make in ESTIMATORS] + VARIANTS, expected_failed_checks=expected_failures
+)
 def test_scikit_learn_check(estimator, check):
     check(estimator)
 

@@ -15,6 +15,7 @@ REVIEWED = {
     "get_feature_names_out": "reads _n_features_out and the input names, which we set",
     "get_metadata_routing": "reads signatures, which match scikit-learn's",
     "get_params": "reads constructor parameters only",
+    "set_fit_request": "is generated from the signature of our fit",
     "set_output": "wraps our transform and fit_transform",
     "set_params": "writes constructor parameters only",
     "set_score_request": "is generated from the signature of our score",
@@ -46,6 +47,8 @@ def test_overridden_methods_keep_their_signatures(make):
 
     assert public_members(make) == public_members(make._stock_class)
     for name in public_members(make):
+        if isinstance(getattr(make, name), property):
+            continue
         assert shape(getattr(make, name)) == shape(getattr(make._stock_class, name))
 
 

@@ -32,6 +32,11 @@ def from_state(make, state):
     return model
 
 
+def set_random_state(model):
+    if "random_state" in model.get_params():
+        model.set_params(random_state=0)
+
+
 def named_frame(values):
     return pd.DataFrame(values, columns=list("abc"))
 
@@ -40,7 +45,9 @@ def named_frame(values):
 @pytest.mark.parametrize("make", ESTIMATORS)
 def test_copies_answer_alike(make, container, tmp_path):
     rows = container(X)
-    model = make().fit(rows, Y)
+    model = make()
+    set_random_state(model)
+    model.fit(rows, Y)
     joblib.dump(model, tmp_path / "model")
     mapped = joblib.load(tmp_path / "model", mmap_mode="r")
     for other in (reloaded(model), copy.copy(model), copy.deepcopy(model), mapped):
@@ -57,7 +64,9 @@ def test_mapped_rows_stay_on_disk(tmp_path):
 
 @pytest.mark.parametrize("make", ESTIMATORS)
 def test_an_unfitted_estimator_stays_unfitted(make):
-    assert vars(reloaded(make())) == vars(make())
+    found, expected = vars(reloaded(make())), vars(make())
+    assert found.keys() == expected.keys()
+    assert all(repr(found[name]) == repr(expected[name]) for name in expected)
 
 
 @pytest.mark.parametrize("container", [named_frame, sparse.csr_array])

@@ -17,6 +17,11 @@ def share_equal(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
     return float(np.isclose(ours, theirs).mean())
 
 
+def correlation(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
+    """For regressors that draw their own random numbers, and so never agree exactly."""
+    return float(np.corrcoef(ours, theirs)[0, 1])
+
+
 @dataclass(frozen=True)
 class Case:
     """An estimator that both libraries have, and a table to fit it on."""
@@ -56,4 +61,17 @@ CASES = [
     Case("neighbors.KNeighborsRegressor", "generated", partial(friedman, 50_000, 8)),
     Case("neighbors.KNeighborsClassifier", "generated", partial(classes, 50_000, 50)),
     Case("neighbors.KNeighborsRegressor", "generated", partial(friedman, 30_000, 128)),
+    Case(
+        "tree.DecisionTreeRegressor",
+        "generated",
+        partial(friedman, 30_000, 10),
+        correlation,
+    ),
+    Case("ensemble.RandomForestClassifier", "digits", digits),
+    Case(
+        "ensemble.RandomForestRegressor",
+        "generated",
+        partial(friedman, 3_000, 10),
+        correlation,
+    ),
 ]

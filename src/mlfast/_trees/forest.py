@@ -155,7 +155,7 @@ def join(forests: Sequence[Forest]) -> Forest:
     if len({(f.features, f.classes, f.values.shape[1]) for f in forests}) > 1:
         raise ValueError("The trees differ in their features, outputs or classes.")
     sizes = np.concatenate([np.diff(f.starts, axis=0) for f in forests])
-    parts = {
+    parts: dict[str, Any] = {
         name: np.concatenate([getattr(f, name) for f in forests]) for name in _PARTS
     }
     starts = np.vstack([first.starts[:1], sizes.cumsum(axis=0)])

@@ -47,7 +47,7 @@ class ForestModel(TreeModel):
     # The constructor's template is a scikit-learn object, so loading makes it anew.
     _unsaved_attributes = ("estimator", "estimator_", "estimator_params")
     _view = "estimators_"
-    _member_class: ClassVar[type[SingleTree]]
+    _member_class: ClassVar[type]
     _splitter: ClassVar[str]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -114,7 +114,7 @@ class ForestModel(TreeModel):
         self._seeds, new_seeds = seeds, seeds[len(old_seeds) :]
         if self.verbose:
             print(f"Growing {len(new_seeds)} trees on {threads} threads.")
-        if len(new_seeds):
+        if earlier is None or len(new_seeds):
             if self.bootstrap:
                 targets = dataclasses.replace(targets, weights=None)
             bootstrap = self._bootstrap()

@@ -62,6 +62,7 @@ class TreeModel(Estimator):
         "_forest",
     )
     _view: ClassVar[str]
+    _forest: Forest
 
     def _make_view(self) -> Any:
         raise NotImplementedError
@@ -94,8 +95,7 @@ class TreeModel(Estimator):
 
     def _current_forest(self) -> Forest:
         if self._view not in self.__dict__:
-            forest: Forest = self._forest
-            return forest
+            return self._forest
         sources = self._sources_of(self.__dict__[self._view])
         known, packed = _packed.get(self, ([], None))
         is_same = len(known) == len(sources) and all(map(operator.is_, known, sources))
@@ -172,7 +172,7 @@ class TreeModel(Estimator):
         return state
 
     def _restore(self) -> None:
-        self._forest = Forest.from_state(self._forest)
+        self._forest = Forest.from_state(self.__dict__["_forest"])
         self._check_forest(self._forest)
         categories = self.__dict__.get("_categories")
         if categories is not None and len(categories) != self.n_features_in_:

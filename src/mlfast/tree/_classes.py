@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import tree
 from sklearn.base import clone
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import Bunch, check_random_state, metadata_routing
 
 from mlfast._base.estimator import fitted_method
 from mlfast._base.targets import check_targets
@@ -20,6 +20,7 @@ from mlfast.tree._rules import feature_count, rules_for
 from mlfast.tree._tasks import Classification, Regression
 
 SEEDS = 2**31 - 1
+_NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
 
 class SingleTree(TreeModel):
@@ -31,6 +32,8 @@ class SingleTree(TreeModel):
         "_category_counts",
     )
     _view = "tree_"
+    __metadata_request__fit = _NOT_METADATA
+    __metadata_request__predict = _NOT_METADATA
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True
@@ -142,6 +145,8 @@ def forest_of(member: Any) -> Forest:
 
 
 class _Classifier(SingleTree, Classification):
+    __metadata_request__predict_proba = _NOT_METADATA
+
     @fitted_method
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """Return the classes' shares of each leaf: a list, for several outputs."""

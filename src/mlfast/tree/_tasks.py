@@ -36,6 +36,12 @@ class Classification(TreeModel):
             require_usable(weights, "class_weight")
         return Targets(codes, counts, weights)
 
+    def _restore(self) -> None:
+        # Labels taken from a memory map would claim to be one themselves.
+        classes = [np.asarray(each) for each in self._class_lists()]
+        self.classes_ = classes[0] if self.n_outputs_ == 1 else classes
+        super()._restore()
+
     def _class_factors(
         self, codes: NDArray[np.intp], weights: NDArray[np.float64] | None
     ) -> NDArray[np.float64] | None:
@@ -47,7 +53,7 @@ class Classification(TreeModel):
         factors = compute_sample_weight(self.class_weight, self._labels_of(codes))
         return np.asarray(factors, dtype=np.float64)
 
-    def _class_lists(self) -> list[NDArray[Any]]:
+    def _class_lists(self) -> list[Any]:
         return [self.classes_] if self.n_outputs_ == 1 else list(self.classes_)
 
     def _class_counts(self) -> tuple[int, ...]:

@@ -102,7 +102,8 @@ def test_drawn_one_hot_columns_split_as_they_do_when_sparse(task, drawn):
     model, X, y = problem(task, 600, max_features=drawn, min_samples_leaf=15)
     X = np.hstack([X[:, :2], *(one_hot(column, 8) for column in X.T)])
     dense, by_entries = (
-        model.fit(rows, y, uneven_weights(600)).tree_ for rows in (X, sparse.csr_array(X))
+        model.fit(rows, y, uneven_weights(600)).tree_
+        for rows in (X, sparse.csr_array(X))
     )
     assert dense.node_count > 20
     assert dense.feature.tolist() == by_entries.feature.tolist()

@@ -18,7 +18,6 @@
 #define WIDE_LANE_LIST(N) N(0), N(1)
 #endif
 
-typedef uint32_t vunsigned __attribute__((vector_size(4 * LANES)));
 typedef double vpair __attribute__((vector_size(16), aligned(8), may_alias));
 typedef double vquad __attribute__((vector_size(32), aligned(8), may_alias));
 
@@ -88,15 +87,8 @@ SIMD vint shift_and_add(vint v, int shift, vint addend) {
     return (vint)(((vunsigned)v << shift) + (vunsigned)addend);
 }
 
-SIMD vdouble sqrt_doubles(vdouble v) {
-#ifdef X86
-    return X86(sqrt_pd)(v);
-#else
-    EACH_LANE(WIDE_LANES) v[lane] = sqrt(v[lane]);
-    return v;
-#endif
-}
-
+SIMD vlong longs_below(vlong a, vlong b) { return a < b; }
+SIMD vlong is_nan(vdouble v) { return v != v; }
 SIMD vdouble keep_doubles(vlong condition, vdouble v) { return (vdouble)((vlong)v & condition); }
 
 #define load_pair(address) (*(const vpair *)(address))

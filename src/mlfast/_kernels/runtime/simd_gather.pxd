@@ -22,9 +22,9 @@ cdef extern from "simd_gather.h" nogil:
 
     vlong widen_half(vint, Py_ssize_t half)
     vint shift_and_add(vint, int shift, vint addend)  # wraps around
-    vdouble sqrt_doubles(vdouble)
     vlong at_most_doubles "at_most"(vdouble, vdouble)
-    vlong equal_doubles "equal"(vdouble, vdouble)
+    vlong longs_below(vlong, vlong)
+    vlong is_nan(vdouble)
     vdouble keep_doubles(vlong condition, vdouble)  # zero in the other lanes
 
     # Two and four doubles, at every level.

@@ -24,7 +24,7 @@ from mlfast._kernels.runtime.simd cimport (
     vlong,
 )
 from mlfast._kernels.runtime.simd_gather cimport (
-    at_most_doubles, equal_doubles, pick_as_doubles, keep_doubles
+    at_most_doubles, is_nan, pick_as_doubles, keep_doubles
 )
 from mlfast._kernels.trees.bits cimport draw, hashed_left
 from mlfast._kernels.trees.keys cimport make_key
@@ -149,7 +149,7 @@ cdef inline void sum_block(
         value = load_doubles(values + (i - start) * WIDE_LANES)
         is_left = at_most_doubles(value, threshold)
         if not is_simple:
-            is_left = is_left | missing_left & ~equal_doubles(value, value)
+            is_left = is_left | missing_left & is_nan(value)
         terms = search.terms + i * (2 if is_simple else search.term_count)
         moved = keep_doubles(is_left, splat_doubles(terms[0]))
         weight, count = weight + moved, count + keep_doubles(is_left, splat_doubles(1))

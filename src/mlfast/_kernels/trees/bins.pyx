@@ -22,6 +22,7 @@ from mlfast._kernels.runtime.simd cimport (
     min_doubles,
     prefetch,
     splat_doubles,
+    sqrt_doubles,
     store_doubles,
     vdouble,
     vlong,
@@ -34,7 +35,6 @@ from mlfast._kernels.runtime.simd_gather cimport (
     load_pair,
     make_quad,
     pick_pairs,
-    sqrt_doubles,
     vpair,
     vquad,
 )

@@ -10,7 +10,6 @@ from libc.stdint cimport INT32_MIN, uint8_t, uint32_t, uint64_t
 from mlfast._kernels.runtime.simd cimport (
     LANES,
     WIDE_LANES,
-    below_longs,
     bits_double,
     double_bits,
     load_ints,
@@ -32,6 +31,7 @@ from mlfast._kernels.runtime.simd_gather cimport (
     pick_words,
     keep_doubles,
     load_ints_as_longs,
+    longs_below,
     shift_and_add,
 )
 from mlfast._kernels.trees.bits cimport bits_of
@@ -138,7 +138,7 @@ cdef inline vdouble best_scores(
             continue
         right = max_doubles(weight - left, least)
         score = max_doubles(score / (left * right), splat_doubles(DBL_MIN))
-        valid = below_longs(rank, next_rank)
+        valid = longs_below(rank, next_rank)
         if limits_weight:
             valid = valid & at_most_doubles(
                 splat_doubles(search.sapling.min_weight), min_doubles(left, right)
