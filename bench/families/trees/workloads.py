@@ -89,7 +89,7 @@ def _bar(job: Job) -> Bar:
     wanted = 5.0 if job.call == "one row" else 3.0
     if job.call == "fit" and job.model != "tree" and not job.classes:
         wanted = 5.0
-    return Bar(wanted if job.is_default else 1.0, 1.0)
+    return Bar(avx512=wanted if job.is_default else 1.0, avx2=1.0)
 
 
 def row(

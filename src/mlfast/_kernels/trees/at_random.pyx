@@ -64,10 +64,9 @@ cdef inline double* block_of(
     const Search* search, const Batch* batch, Py_ssize_t group, Py_ssize_t start
 ) noexcept nogil:
     """Where a group's values for a block of rows are gathered."""
-    cdef Py_ssize_t rows = min(search.count - start, <Py_ssize_t>BLOCK_ROWS)
-    return search.gathered + WIDE_LANES * (
-        group * rows + (start * batch.groups if batch.keeps_values else 0)
-    )
+    if batch.keeps_values:
+        return search.gathered + (group * search.count + start) * WIDE_LANES
+    return search.gathered + group * BLOCK_ROWS * WIDE_LANES
 
 
 cdef inline void gather_typed(
@@ -84,6 +83,7 @@ cdef inline void gather_typed(
     cdef Py_ssize_t i, at = group * WIDE_LANES, width = search.problem.data.rows.width
     cdef bint prefetches = search.count > BLOCK_ROWS
     cdef const real* ahead
+    cdef int lane
     cdef vdouble low = splat_doubles(INFINITY), high = -low, value
     for i in range(WIDE_LANES):
         features[i] = batch.features[at + i]
@@ -92,8 +92,8 @@ cdef inline void gather_typed(
     for i in range(start, end):
         if prefetches:
             ahead = values + samples[i + PREFETCHED_ROWS].row * width
-            prefetch(ahead + features[0])
-            prefetch(ahead + features[WIDE_LANES - 1])
+            for lane in range(WIDE_LANES):
+                prefetch(ahead + features[lane])
         value = pick_as_doubles(values + samples[i].row * width, features)
         low, high = min_doubles(value, low), max_doubles(value, high)
         store_doubles(out, value)
@@ -266,6 +266,16 @@ cdef void consider_each(Search* search, const Batch* batch) noexcept nogil:
         consider(search, &left, &split)
 
 
+cdef inline void note_gathered(Search* search, const Batch* batch) noexcept nogil:
+    """Spare the partition a second trip to the rows, if the best split is ours."""
+    cdef Py_ssize_t i, at = 0
+    for i in range(batch.count):
+        at += i * (batch.features[i] == search.best.feature)
+    search.gathered_feature = batch.features[at] if batch.keeps_values else -1
+    search.gathered_values = block_of(search, batch, at // WIDE_LANES, 0)
+    search.gathered_values += at % WIDE_LANES
+
+
 cdef void search_at_random(
     Search* search, const int32_t* features, Py_ssize_t count
 ) noexcept nogil:
@@ -284,6 +294,7 @@ cdef void search_at_random(
             offer_best(search, &batch)
         else:
             consider_each(search, &batch)
+        note_gathered(search, &batch)
         features, count = features + batch.count, count - batch.count
 
 

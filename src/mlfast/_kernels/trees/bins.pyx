@@ -38,6 +38,7 @@ from mlfast._kernels.runtime.simd_gather cimport (
     vpair,
     vquad,
 )
+from mlfast._kernels.trees.columns cimport Codes, codes_for
 from mlfast._kernels.trees.ranking cimport MISSING
 from mlfast._kernels.trees.state cimport Problem, Sample
 
@@ -50,6 +51,7 @@ cdef enum:
 
 cdef inline void fill_cells(
     const Search* search,
+    Codes layout,
     const Group* groups,
     Py_ssize_t start,
     Py_ssize_t end,
@@ -57,7 +59,7 @@ cdef inline void fill_cells(
     Py_ssize_t cell,
 ) noexcept nogil:
     """Fill the first `used` features from this group on, whose cells are adjacent."""
-    cdef const uint8_t* all_codes = search.problem.data.codes
+    cdef const uint8_t* all_codes = layout.first
     cdef const uint8_t* codes
     cdef const Sample* samples = search.samples
     cdef const double* terms = search.terms
@@ -65,13 +67,14 @@ cdef inline void fill_cells(
     cdef double* at
     cdef double centre = search.centres[0], term, squared
     cdef bint has_classes = search.problem.classes
-    cdef Py_ssize_t i, width = search.problem.data.rows.width
+    cdef Py_ssize_t i, width = layout.row_step
     cdef Py_ssize_t[PASS_FEATURES] features, found
     cdef int k
     cdef vpair pair
     cdef vquad quad
     for k in range(PASS_FEATURES):
         features[k] = groups[min(k, used - 1) // WIDE_LANES].features[k % WIDE_LANES]
+        features[k] *= layout.column_step
     codes = all_codes + samples[start].row * width
     for i in range(start, end):
         # All loads come before the stores, whose addresses they might have to wait for.
@@ -94,6 +97,7 @@ cdef inline void fill_cells(
 
 cdef void fill_channel(
     const Search* search,
+    Codes layout,
     const Group* groups,
     Py_ssize_t features,
     Py_ssize_t start,
@@ -106,22 +110,23 @@ cdef void fill_channel(
     while features > 0:
         used = features if features <= min(most + 1, PASS_FEATURES) else most
         if is_short:
-            fill_cells(search, groups, start, end, used, SHORT_CELL)
+            fill_cells(search, layout, groups, start, end, used, SHORT_CELL)
         elif used == PASS_FEATURES // 2:
-            fill_cells(search, groups, start, end, PASS_FEATURES // 2, CELL)
+            fill_cells(search, layout, groups, start, end, PASS_FEATURES // 2, CELL)
         else:
-            fill_cells(search, groups, start, end, used, CELL)
+            fill_cells(search, layout, groups, start, end, used, CELL)
         groups, features = groups + used // WIDE_LANES, features - used
 
 
 cdef inline void fill_labels(
     const Search* search,
+    Codes layout,
     const Group* group,
     Py_ssize_t start,
     Py_ssize_t end,
     bint counts,
 ) noexcept nogil:
-    cdef const uint8_t* all_codes = search.problem.data.codes
+    cdef const uint8_t* all_codes = layout.first
     cdef const uint8_t* codes
     cdef const Sample* samples = search.samples
     cdef double* counters = group.cells + search.channels * WIDE_LANES
@@ -129,13 +134,13 @@ cdef inline void fill_labels(
     cdef double* first_cells = group.cells
     cdef const double* terms = search.terms
     cdef const int32_t* labels = search.labels
-    cdef Py_ssize_t i, width = search.problem.data.rows.width
+    cdef Py_ssize_t i, width = layout.row_step
     cdef Py_ssize_t stride = label_slots(search) * WIDE_LANES
     cdef Py_ssize_t[WIDE_LANES] features, places
     cdef int lane, used = group.used
     cdef double weight
     for lane in range(WIDE_LANES):
-        features[lane] = group.features[lane]
+        features[lane] = group.features[lane] * layout.column_step
     codes = all_codes + samples[start].row * width
     for i in range(start, end):
         prefetch(all_codes + samples[i + PREFETCHED_ROWS].row * width + features[0])
@@ -164,6 +169,7 @@ cdef void fill_groups(
 ) noexcept nogil:
     cdef Py_ssize_t g, end, start = 0
     cdef Py_ssize_t features = (count - 1) * WIDE_LANES + groups[count - 1].used
+    cdef Codes layout = codes_for(search.problem.data, search.count, features)
     for g in range(count):
         clear(search, groups + g)
     while start < search.count:
@@ -171,11 +177,11 @@ cdef void fill_groups(
         if search.has_labels:
             for g in range(count):
                 if counts_rows(search):
-                    fill_labels(search, groups + g, start, end, True)
+                    fill_labels(search, layout, groups + g, start, end, True)
                 else:
-                    fill_labels(search, groups + g, start, end, False)
+                    fill_labels(search, layout, groups + g, start, end, False)
         else:
-            fill_channel(search, groups, features, start, end)
+            fill_channel(search, layout, groups, features, start, end)
         start = end
 
 

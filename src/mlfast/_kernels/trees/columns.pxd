@@ -20,6 +20,7 @@ cdef struct Data:
     bint has_missing
     # Dense rows. A rank takes one byte where it is its own code, and else four.
     const uint8_t* codes
+    const uint8_t* column_codes  # the same, column-major
     const uint8_t* ranks
     Py_ssize_t rank_bytes  # of a row
     int rank_bits
@@ -36,8 +37,26 @@ cdef class Columns:
     cdef list buffers
     cdef void* keep(self, array) except? NULL
     cdef rank_dense(self, int threads)
-    cdef plan_indicators(self, codes)
+    cdef plan_indicators(self)
     cdef rank_sparse(self, matrix, int threads)
+
+
+cdef struct Codes:
+    const uint8_t* first
+    Py_ssize_t row_step
+    Py_ssize_t column_step
+
+
+cdef inline Codes codes_for(
+    const Data* data, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    """The layout in which reading so many rows and columns misses the cache least."""
+    cdef Py_ssize_t count = data.rows.count, width = data.rows.width
+    cdef Py_ssize_t column_lines = columns * min(rows, count // 64)
+    cdef Py_ssize_t row_lines = rows * min(columns, width // 64 + 1)
+    if rows > 256 and column_lines <= row_lines and count * width < 0x7FFFFFFF:
+        return Codes(data.column_codes, 1, count)
+    return Codes(data.codes, width, 1)
 
 
 cdef inline int32_t dense_rank(

@@ -1,6 +1,7 @@
 """The training rows, with each column ranked once for all trees.
 
 Dense ranks and codes are row-major: a node reads several columns of scattered rows.
+Large nodes read the codes from a column-major copy.
 Sparse ranks stay sparse, and are kept both by row and by column.
 """
 
@@ -219,10 +220,10 @@ cdef class Columns:
         cdef Py_ssize_t spans = block_count(width, job.span)
         scratch = np.empty((min(threads, spans), scratch_words(&job)), np.uint64)
         ranks = np.empty((width, count), np.int32)
-        codes = np.empty((width, count), np.uint8)
+        codes = np.empty(width * count + PADDING, np.uint8)
         job.scratch = <uint64_t*>address_of(scratch)
         job.column_ranks = <int32_t*>address_of(ranks)
-        job.column_codes = <uint8_t*>address_of(codes)
+        data.column_codes = job.column_codes = <uint8_t*>self.keep(codes)
         run(rank_dense_span, &job, spans, threads)
         del scratch
 
@@ -240,10 +241,10 @@ cdef class Columns:
             data.ranks = <uint8_t*>self.keep(
                 np.empty(count * data.rank_bytes + PADDING, np.uint8)
             )
-        self.plan_indicators(codes)
+        self.plan_indicators()
         run(transpose_block, &job, block_count(count, BLOCK_ROWS), threads)
 
-    cdef plan_indicators(self, codes):
+    cdef plan_indicators(self):
         cdef Column* columns = self.data.columns
         cdef Py_ssize_t i, j, rows = self.data.rows.count, most
         cdef const uint8_t* column_codes
@@ -256,9 +257,8 @@ cdef class Columns:
             return
         row_counts = np.zeros(rows, np.uint16)
         cdef uint16_t* counts = <uint16_t*>address_of(row_counts)
-        cdef const uint8_t* all_codes = <const uint8_t*>address_of(codes)
         for j in features:
-            column_codes, rare = all_codes + j * rows, columns[j].rare_rank
+            column_codes, rare = self.data.column_codes + j * rows, columns[j].rare_rank
             for i in range(rows):
                 counts[i] += column_codes[i] == rare
         most = row_counts.max()

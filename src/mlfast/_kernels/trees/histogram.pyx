@@ -22,7 +22,7 @@ from mlfast._kernels.trees.bins cimport (
     fill_groups,
     label_slots,
 )
-from mlfast._kernels.trees.columns cimport Data, dense_rank
+from mlfast._kernels.trees.columns cimport Codes, Data, codes_for, dense_rank
 from mlfast._kernels.trees.keys cimport key_rank, make_key, sort_keys
 from mlfast._kernels.trees.ranking cimport (
     MISSING, MOST_BINS, Column, first_rank, is_mixed_bin
@@ -136,10 +136,11 @@ cdef Py_ssize_t collect_keys(
     """Sort the rows of the open bins."""
     cdef const Data* data = search.problem.data
     cdef const Column* column = data.columns + feature
-    cdef const uint8_t* codes = data.codes + feature
+    cdef Codes layout = codes_for(data, search.count, 1)
+    cdef const uint8_t* codes = layout.first + feature * layout.column_step
     cdef const Sample* samples = search.samples
     cdef uint64_t* keys = search.keys
-    cdef Py_ssize_t i, count = 0, width = data.rows.width
+    cdef Py_ssize_t i, count = 0, width = layout.row_step
     cdef Py_ssize_t start = 0
     cdef unsigned chosen
     while start < search.count:
@@ -148,7 +149,8 @@ cdef Py_ssize_t collect_keys(
             prefetch(codes + samples[i + 32].row * width)
             chosen |= <unsigned>is_open[codes[samples[i].row * width]] << (i & 31)
         while chosen:
-            keys[count] = start + lowest_bit(chosen)
+            keys[count] = i = start + lowest_bit(chosen)
+            prefetch(data.ranks + samples[i].row * data.rank_bytes + column.offset)
             count, chosen = count + 1, chosen & (chosen - 1)
         start += 32
     for i in range(count):

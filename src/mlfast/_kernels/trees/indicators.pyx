@@ -26,7 +26,7 @@ from mlfast._kernels.runtime.simd_gather cimport (
     add_quad, keep_doubles, make_quad, pick_words, vquad, widen_half
 )
 from mlfast._kernels.trees.at_random cimport random_threshold
-from mlfast._kernels.trees.columns cimport Data, Indicators
+from mlfast._kernels.trees.columns cimport Codes, Data, Indicators, codes_for
 from mlfast._kernels.trees.ranking cimport Column
 from mlfast._kernels.trees.scan cimport consider, feature_draw, split_on
 from mlfast._kernels.trees.state cimport (
@@ -157,21 +157,24 @@ cdef inline void sum_lanes(
 ) noexcept nogil:
     """Leave in `lane_sums` the weight, then each channel, of the rows of rank 1."""
     cdef const Sample* samples = search.samples
-    cdef const uint8_t* codes = search.problem.data.codes
+    cdef Codes layout = codes_for(search.problem.data, search.count, LANES)
+    cdef const uint8_t* codes = layout.first
+    cdef int32_t[LANES] offsets
     cdef const double* terms = search.terms
     cdef double* sums = search.lane_sums
     cdef double* at
-    cdef Py_ssize_t i, half, width = search.problem.data.rows.width
+    cdef Py_ssize_t i, half, width = layout.row_step
     cdef vint counts = splat_ints(0), is_low
     cdef vdouble[2] weights, parts
     cdef vdouble moved
     cdef vlong mask
+    for i in range(LANES):
+        offsets[i] = features[i] * layout.column_step
     weights[0] = weights[1] = parts[0] = parts[1] = splat_doubles(0)
     if has_labels:
         memset(sums + LANES, 0, search.channels * LANES * sizeof(double))
     for i in range(search.count):
-        prefetch(codes + samples[i + PREFETCHED_ROWS].row * width + features[0])
-        is_low = pick_words(codes + samples[i].row * width, features) & splat_ints(1)
+        is_low = pick_words(codes + samples[i].row * width, offsets) & splat_ints(1)
         counts = counts + is_low
         for half in range(2):
             mask = widen_half(-is_low, half)

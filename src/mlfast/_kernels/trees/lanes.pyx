@@ -15,6 +15,7 @@ from mlfast._kernels.runtime.simd cimport (
     load_ints,
     max_doubles,
     min_doubles,
+    prefetch,
     splat_doubles,
     splat_ints,
     splat_longs,
@@ -174,6 +175,8 @@ cdef void scan_together(Search* search, const Group* group) noexcept nogil:
         split.merit = best
         split.rank = rank_in(search, group, winner, search.count - rows_after - 1)
         offer(search, &split)
+        # The threshold needs this value and one soon after it.
+        prefetch(search.problem.data.columns[split.feature].values + split.rank)
 
 
 cdef void scan_in_turn(Search* search, const Group* group) noexcept nogil:

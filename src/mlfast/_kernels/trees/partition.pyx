@@ -10,10 +10,10 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from mlfast._kernels.distance.table cimport Rows, value_at, value_bytes
-from mlfast._kernels.runtime.simd cimport prefetch
+from mlfast._kernels.runtime.simd cimport WIDE_LANES, prefetch
 from mlfast._kernels.trees.bits cimport draw
 from mlfast._kernels.trees.categories cimport left_categories
-from mlfast._kernels.trees.columns cimport Data, dense_rank
+from mlfast._kernels.trees.columns cimport Codes, Data, codes_for, dense_rank
 from mlfast._kernels.trees.layout cimport (
     BEYOND_FLOAT32,
     BY_HASH,
@@ -32,7 +32,6 @@ from mlfast._kernels.trees.summary cimport summarize
 
 cdef enum:
     PREFETCHED_ROWS = 32
-    FEW_ROWS = 64  # for which looking up the codes of a split does not pay
 
 
 # Left samples close ranks in place, and right ones wait in the spare array.
@@ -121,8 +120,9 @@ cdef inline Gap by_codes(const Search* search, Cursors* to) noexcept nogil:
     cdef const Split* split = &search.best
     cdef const Sample* samples = search.samples
     cdef const Column* column = data.columns + split.feature
-    cdef const uint8_t* codes = data.codes + split.feature
-    cdef Py_ssize_t i, code, is_right, width = data.rows.width
+    cdef Codes layout = codes_for(data, search.count, 1)
+    cdef const uint8_t* codes = layout.first + split.feature * layout.column_step
+    cdef Py_ssize_t i, code, is_right, width = layout.row_step
     cdef Py_ssize_t low_code = code_of(column, split.rank)
     cdef Py_ssize_t high_code = code_of(column, split.next_rank)
     cdef int32_t rank, low = split.rank, high = split.next_rank
@@ -159,10 +159,16 @@ cdef inline Gap by_values(const Search* search, Cursors* to) noexcept nogil:
     cdef double[2] beyond = [INFINITY, 0]
     cdef Py_ssize_t i, ahead, is_right, feature = search.best.feature
     cdef bint missing_right = not search.best.missing_left
+    cdef const double* gathered = NULL
+    if search.gathered_feature == feature:
+        gathered = search.gathered_values
     for i in range(search.count):
-        ahead = samples[i + PREFETCHED_ROWS].row * rows.width + feature
-        prefetch(<char*>rows.values + ahead * value_bytes(&rows))
-        value = value_at(&rows, samples[i].row * rows.width + feature)
+        if gathered:
+            value = gathered[i * WIDE_LANES]
+        else:
+            ahead = samples[i + PREFETCHED_ROWS].row * rows.width + feature
+            prefetch(<char*>rows.values + ahead * value_bytes(&rows))
+            value = value_at(&rows, samples[i].row * rows.width + feature)
         is_right = value > threshold
         gap.low = max(gap.low, value - beyond[1 - is_right])
         gap.high = min(gap.high, value + beyond[is_right])
@@ -238,7 +244,7 @@ cdef void divide(Search* search, Bud* left_out, Bud* right_out) noexcept nogil:
         elif is_sparse:
             expand_column(search, split.feature)
             gap = by_ranks(search, &to, True)
-        elif split.next_rank and search.count > FEW_ROWS:
+        elif split.next_rank:
             gap = by_codes(search, &to)
         else:
             if split.rank == MISSING:  # missing values alone: they always go right

@@ -36,7 +36,7 @@ cdef enum:
 cdef void aim(Search* search, Bud* bud) noexcept nogil:
     search.bud, search.count = bud, bud.end - bud.start
     search.samples = search.sapling.samples + bud.start
-    search.best, search.floor = split_on(0, False), 0
+    search.best, search.floor, search.gathered_feature = split_on(0, False), 0, -1
 
 
 cdef inline int32_t draw_feature(Search* search, Py_ssize_t turn) noexcept nogil:

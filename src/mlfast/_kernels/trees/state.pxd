@@ -122,6 +122,9 @@ cdef struct Search:
 
     Split best
     double floor  # a gain below it cannot replace the best
+    # A feature whose values a random search left in a lane of `gathered`, or -1.
+    Py_ssize_t gathered_feature
+    const double* gathered_values
 
     # Scratch. See workspace.pyx for sizes.
     double* left_sums
