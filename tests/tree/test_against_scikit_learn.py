@@ -71,6 +71,10 @@ def test_pruning_path(task):
     )
     assert_allclose(found.ccp_alphas, expected.ccp_alphas, atol=1e-12)
     assert_allclose(found.impurities, expected.impurities)
+    pruned = (ours.set_params(ccp_alpha=alpha) for alpha in found.ccp_alphas)
+    leaves = [tree.fit(X, y, uneven_weights(400)).get_n_leaves() for tree in pruned]
+    assert (np.diff(leaves) < 0).all()
+    assert leaves[-1] == 1
 
 
 def test_missing_values_follow_the_larger_child_if_none_were_seen():

@@ -90,7 +90,7 @@ cdef class Bootstrap:
             raise ValueError(f"Cannot draw {draws:,} samples from {rows:,} rows.")
         self.lottery = Lottery(rows, draws, NULL, NULL, balances_classes)
         if weights is not None and draws:
-            cumulative = np.cumsum(weights, dtype=np.float64)
+            cumulative = np.cumsum(weights / np.max(weights), dtype=np.float64)
             if len(cumulative) != rows or not cumulative[rows - 1] > 0:
                 raise ValueError("The weights do not suit the rows.")
             # Just short of each part's start, so that rounding skips no row.

@@ -149,9 +149,11 @@ def prune(tree, const double[::1] risks, double alpha):
     cdef uint8_t[::1] is_fork = result.view(np.uint8)
     for i in range(count - 1, -1, -1):
         left = i + nodes[i].child
-        if left > i and risks[i] - (below[left] + below[left + 1]) > alpha * (
-            leaves[left] + leaves[left + 1] - 1
-        ) * (1 + 1e-12):
+        # The margin lets an alpha from the pruning path take its own step.
+        if left > i and (
+            risks[i] * (1 - 1e-13) - below[left] - below[left + 1]
+            > alpha * (leaves[left] + leaves[left + 1] - 1)
+        ):
             is_fork[i] = True
             below[i] = below[left] + below[left + 1]
             leaves[i] = leaves[left] + leaves[left + 1]
