@@ -12,7 +12,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from mlfast._kernels.distance.table cimport Rows, Table, address_of, value_at
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, stopping
-from mlfast._kernels.runtime.simd cimport prefetch, real
+from mlfast._kernels.runtime.simd cimport bit_length, prefetch, real
 from mlfast._kernels.trees.layout cimport (
     BY_HASH,
     BY_SET,
@@ -59,6 +59,7 @@ cdef struct Job:
     Trees trees
     Rows rows
     int care
+    int first_steps
     const int64_t* chosen  # the rows to walk, or NULL for all
     Py_ssize_t count
     Py_ssize_t block_rows
@@ -104,7 +105,7 @@ cdef inline void finish_walks(
     cdef (const Node*)[ABREAST] nodes
     cdef (const real*)[ABREAST] rows
     cdef const int32_t* these
-    cdef Py_ssize_t i, group, kept, _
+    cdef Py_ssize_t i, group, kept, _, steps = job.first_steps
     cdef uint8_t[WALKS + ABREAST] goes_on
     for i in range(count):
         active[i] = i
@@ -119,14 +120,14 @@ cdef inline void finish_walks(
             for i in range(ABREAST):
                 nodes[i] = walks[these[i]].node
                 rows[i] = <const real*>walks[these[i]].row
-            for _ in range(STEPS):
+            for _ in range(steps):
                 for i in range(ABREAST):
                     nodes[i] = step(job, nodes[i], rows[i], trees[these[i]], care)
             for i in range(ABREAST):
                 walks[these[i]].node = nodes[i]
                 goes_on[group * ABREAST + i] = nodes[i].child != 0
         # Apart, so that no group's loads wait for where the one before it stores.
-        kept = 0
+        kept, steps = 0, STEPS
         for i in range(count):
             active[kept] = active[i]
             kept += goes_on[i]
@@ -312,6 +313,10 @@ cdef class Walker:
         job.care = MISSING_VALUES if has_missing else NUMBERS
         if self.has_categories:
             job.care = CATEGORIES
+        # Few walks end above the depth of a balanced tree of the average size.
+        job.first_steps = bit_length(
+            job.trees.starts[job.trees.count * PARTS + NODES] // job.trees.count
+        ) - 1
         job.chosen, job.count = NULL, table.rows.count
         if chosen is not None:
             job.chosen, job.count = <const int64_t*>address_of(chosen), len(chosen)
