@@ -50,6 +50,13 @@ def test_large_nodes(task, variant):
     reference.check_splits()
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_leaf_may_weigh_exactly_the_least_allowed(container):
+    X, y = container(np.arange(1.0, 17)[:, None]), np.arange(16) >= 12
+    model = DecisionTreeClassifier(min_weight_fraction_leaf=0.25).fit(X, y)
+    assert model.tree_.n_node_samples.tolist() == [16, 12, 4]
+
+
 @pytest.mark.parametrize("rows", [2, 3, 4, 5, 8, 9, 16, 17, 33, 65, 129, 256, 257, 512])
 @pytest.mark.parametrize("task", ["squared", "gini5"])
 def test_every_size_of_sorting_network(task, rows):

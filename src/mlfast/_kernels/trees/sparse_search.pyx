@@ -78,6 +78,8 @@ cdef Side all_but(
 ) noexcept nogil:
     cdef Side side = empty_side(search, search.left_sums)
     cdef Py_ssize_t i
+    if count == search.count:  # subtracting would leave a rounding error
+        return side
     for i in range(count):
         add_row(search, &side, key_position(keys[i]))
     for i in range(search.channels):
