@@ -66,6 +66,14 @@ def test_weights_are_the_chances_to_be_drawn():
     assert not counts[weights == 0].any()
 
 
+@pytest.mark.parametrize("unit", [2.0**-1070, 2.0**1020])
+def test_the_unit_of_weights_does_not_change_the_draws(unit):
+    _, X, y = problem("squared", 100)
+    model, weights = RandomForestRegressor(2, random_state=0), np.arange(100) % 4
+    expected = model.fit(X, y, weights).estimators_samples_
+    assert_array_equal(model.fit(X, y, weights * unit).estimators_samples_, expected)
+
+
 def test_balanced_subsample_balances_each_tree():
     _, X, y = problem("squared", 300)
     y = np.digitize(y, [1.0, 1.5])
