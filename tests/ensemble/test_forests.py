@@ -171,6 +171,19 @@ def test_predictions_follow_edits_of_the_members(make, task):
         assert_array_equal(paths[:, starts[-2] :].toarray(), last.toarray())
 
 
+def test_the_samples_of_scikit_learns_trees_are_not_guessed():
+    _, X, y = problem("squared", 100)
+    model = RandomForestRegressor(3, warm_start=True).fit(X, y)
+    model.estimators_ = stock_twin(model).fit(X, y).estimators_
+    model.set_params(n_estimators=4).fit(X, y)
+    for merged in (model, pickle.loads(pickle.dumps(model))):
+        with pytest.raises(ValueError, match="unknown"):
+            merged.estimators_samples_  # noqa: B018
+        assert len(merged.estimators_) == 4
+        with pytest.raises(ValueError, match="unknown"):
+            merged.set_params(n_estimators=5, oob_score=True).fit(X, y)
+
+
 def test_mostly_zero_weights():
     X, kept = np.random.default_rng(0).random((100, 3)), np.arange(100) < 2
     model = RandomForestRegressor(random_state=0)

@@ -1,6 +1,7 @@
 """What all forests share: bootstraps, warm starts, out-of-bag rows and members."""
 
 import dataclasses
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -22,6 +23,7 @@ from mlfast.tree._classes import SEEDS, SingleTree, category_counts, source_of
 from mlfast.tree._rules import feature_count, rules_for
 
 _OUT_OF_BAG = ("oob_decision_function_", "oob_prediction_", "oob_score_")
+_UNKNOWN_SEED = -1  # of a member whose rows mlfast did not draw
 
 
 class ForestModel(TreeModel):
@@ -79,8 +81,7 @@ class ForestModel(TreeModel):
     def estimators_samples_(self) -> Any:
         """The rows that were drawn for each tree."""
         return self._fitted_property(
-            "estimators_samples_",
-            lambda: list(map(self._bootstrap().rows_of, self._current_seeds())),
+            "estimators_samples_", lambda: list(self._drawn_rows())
         )
 
     def __len__(self) -> int:
@@ -161,6 +162,15 @@ class ForestModel(TreeModel):
         balances = self._balances_each_tree()
         return Bootstrap(self._n_samples, draws, self._sample_weight, balances)
 
+    def _drawn_rows(self) -> Iterator[NDArray[np.int32]]:
+        seeds = self._current_seeds()
+        if self.bootstrap and _UNKNOWN_SEED in seeds:
+            raise ValueError(
+                "estimators_ holds trees that no mlfast forest grew, so their samples "
+                "and out-of-bag rows are unknown."
+            )
+        return map(self._bootstrap().rows_of, (max(seed, 0) for seed in seeds))
+
     def _take_earlier_trees(self) -> tuple[Forest | None, list[int]]:
         """Return what a warm start keeps, and drop its view."""
         if not self.__dict__.get("estimators_", "_forest" in self.__dict__):
@@ -183,12 +193,12 @@ class ForestModel(TreeModel):
 
     def _out_of_bag(self, rows: Any, has_missing: bool, threads: int) -> NDArray[Any]:
         """Return each row's mean value over the trees that did not draw it."""
-        forest, bootstrap = self._forest, self._bootstrap()
+        forest = self._forest
         sums = np.zeros((self._n_samples, forest.values.shape[1]))
         votes = np.zeros(self._n_samples)
-        for index, seed in enumerate(self._seeds.tolist()):
+        for index, drawn in enumerate(self._drawn_rows()):
             is_out = np.ones(self._n_samples, bool)
-            is_out[bootstrap.rows_of(seed)] = False
+            is_out[drawn] = False
             chosen = np.flatnonzero(is_out)
             forest.tree(index).walker.add_values(
                 rows, has_missing, threads, sums, chosen
@@ -204,8 +214,7 @@ class ForestModel(TreeModel):
     def _current_seeds(self) -> list[int]:
         if "estimators_" not in self.__dict__:
             return list(map(int, self._seeds))
-        states = (member.random_state for member in self.estimators_)
-        return [int(state) if isinstance(state, Integral) else 0 for state in states]
+        return list(map(_seed_of, self.estimators_))
 
     def __getattr__(self, name: str) -> Any:
         if name == "estimator_" and "_forest" in self.__dict__:
@@ -228,7 +237,8 @@ class ForestModel(TreeModel):
             fitted["n_classes_"] = self.n_classes_
         members = []
         for index, seed in enumerate(self._seeds.tolist()):
-            member = self._member_class(**parameters | {"random_state": seed})
+            state = None if seed == _UNKNOWN_SEED else seed
+            member = self._member_class(**parameters | {"random_state": state})
             vars(member).update(fitted, _forest=self._forest.tree(index))
             members.append(member)
         return members
@@ -271,3 +281,8 @@ class ForestModel(TreeModel):
         super()._restore()
         if self._seeds.shape != (len(self._forest),) or self._seeds.dtype.kind != "i":
             raise ValueError("its seeds do not match its trees.")
+
+
+def _seed_of(member: Any) -> int:
+    state = member.random_state if isinstance(member, SingleTree) else None
+    return int(state) if isinstance(state, Integral) else _UNKNOWN_SEED
