@@ -7,6 +7,7 @@ import threading
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -19,6 +20,7 @@ from mlfast.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from tests._kernels.trees.test_splits import needs_categories
 from tests._trees.datasets import arrays_of, problem, uneven_weights
 from tests.support.estimators import stock_twin
 from tests.support.isolation import isolated
@@ -182,6 +184,15 @@ def test_the_samples_of_scikit_learns_trees_are_not_guessed():
         assert len(merged.estimators_) == 4
         with pytest.raises(ValueError, match="unknown"):
             merged.set_params(n_estimators=5, oob_score=True).fit(X, y)
+
+
+@needs_categories
+@pytest.mark.parametrize("listed", ["from_dtype", ["kind"]], ids=str)
+def test_a_refitted_member_knows_the_categorical_columns(listed):
+    X, y = np.arange(40).reshape(20, 2) % 7, np.arange(20)
+    frame = pd.DataFrame({"size": X[:, 0], "kind": pd.Categorical(X[:, 1])})
+    model = RandomForestRegressor(1, categorical_features=listed).fit(frame, y)
+    assert clone(model[0]).fit(X, y).is_categorical_.tolist() == [False, True]
 
 
 def test_mostly_zero_weights():

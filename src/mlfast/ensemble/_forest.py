@@ -224,8 +224,11 @@ class ForestModel(TreeModel):
     def _make_view(self) -> list[SingleTree]:
         names = parameter_defaults(self._member_class).keys() & vars(self).keys()
         parameters = {name: getattr(self, name) for name in names - {"class_weight"}}
+        is_categorical = self.__dict__.get("is_categorical_")
+        if "categorical_features" in parameters:
+            parameters["categorical_features"] = is_categorical
         fitted: dict[str, Any] = {
-            "is_categorical_": self.__dict__.get("is_categorical_"),
+            "is_categorical_": is_categorical,
             "max_features_": feature_count(self.max_features, self.n_features_in_),
             "n_features_in_": self.n_features_in_,
             "n_outputs_": self.n_outputs_,
