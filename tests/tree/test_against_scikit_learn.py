@@ -11,6 +11,7 @@ from sklearn.inspection import partial_dependence
 from sklearn.tree import export_graphviz, export_text
 
 from mlfast import FallbackWarning
+from mlfast.ensemble import RandomForestClassifier
 from mlfast.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests._kernels.trees.test_splits import needs_categories
 from tests._trees.datasets import problem, uneven_weights
@@ -81,6 +82,13 @@ def test_missing_values_follow_the_larger_child_if_none_were_seen():
     ours, theirs, X, _ = fitted_pair("squared")
     X[np.random.default_rng(0).random(X.shape) < 0.4] = np.nan
     assert_allclose(ours.predict(X), theirs.predict(X))
+
+
+@pytest.mark.parametrize("task", ["gini5", "gini_outputs"])
+def test_the_type_of_n_classes(task):
+    ours, theirs, X, y = fitted_pair(task)
+    member = RandomForestClassifier(1).fit(X, y)[0]
+    assert repr(ours.n_classes_) == repr(member.n_classes_) == repr(theirs.n_classes_)
 
 
 def test_tools_work_on_the_view():

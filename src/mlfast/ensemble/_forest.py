@@ -19,7 +19,13 @@ from mlfast._trees.forest import Forest
 from mlfast._trees.growing import Targets, grow
 from mlfast._trees.nodes import merge
 from mlfast.tree._base import TreeModel
-from mlfast.tree._classes import SEEDS, SingleTree, category_counts, source_of
+from mlfast.tree._classes import (
+    SEEDS,
+    SingleTree,
+    category_counts,
+    source_of,
+    tree_class_counts,
+)
 from mlfast.tree._rules import feature_count, rules_for
 
 _OUT_OF_BAG = ("oob_decision_function_", "oob_prediction_", "oob_score_")
@@ -237,7 +243,7 @@ class ForestModel(TreeModel):
         # As in scikit-learn, members see classes and categories as numbers.
         if numbers := [np.arange(float(count)) for count in self._class_counts()]:
             fitted["classes_"] = numbers if len(numbers) > 1 else numbers[0]
-            fitted["n_classes_"] = self.n_classes_
+            fitted["n_classes_"] = tree_class_counts(self._class_counts())
         members = []
         for index, seed in enumerate(self._seeds.tolist()):
             state = None if seed == _UNKNOWN_SEED else seed

@@ -13,7 +13,7 @@ from mlfast._base.targets import check_targets
 from mlfast._kernels.trees.bootstrap import Bootstrap
 from mlfast._sklearn.trees import from_stock_tree, to_stock_tree
 from mlfast._trees.forest import Forest
-from mlfast._trees.growing import grow
+from mlfast._trees.growing import Targets, grow
 from mlfast._trees.nodes import describe
 from mlfast.tree._base import TreeModel
 from mlfast.tree._rules import feature_count, rules_for
@@ -129,6 +129,11 @@ def category_counts(model: TreeModel) -> list[int] | None:
     return categories and [-1 if known is None else len(known) for known in categories]
 
 
+def tree_class_counts(counts: tuple[int, ...]) -> Any:
+    """Return `n_classes_` in the NumPy types of a tree; a forest's are Python's."""
+    return np.array(counts, np.intp).squeeze()[()]
+
+
 def source_of(member: Any) -> Any:
     """Return our arrays, or else scikit-learn's `Tree`, for any fitted tree."""
     attributes = vars(member)
@@ -146,6 +151,11 @@ def forest_of(member: Any) -> Forest:
 
 class _Classifier(SingleTree, Classification):
     __metadata_request__predict_proba = _NOT_METADATA
+
+    def _fit_targets(self, y: Any, rows: Any, sample_weight: Any) -> Targets:
+        targets = super()._fit_targets(y, rows, sample_weight)
+        self.n_classes_ = tree_class_counts(targets.classes)
+        return targets
 
     @fitted_method
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
