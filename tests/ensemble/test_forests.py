@@ -195,6 +195,15 @@ def test_a_refitted_member_knows_the_categorical_columns(listed):
     assert clone(model[0]).fit(X, y).is_categorical_.tolist() == [False, True]
 
 
+def test_remembered_importances_follow_the_trees_and_not_the_caller():
+    _, X, y = problem("squared", 100)
+    model = RandomForestRegressor(2).fit(X, y)
+    model.feature_importances_[:] = 0
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    model.estimators_.pop()
+    assert_allclose(model.feature_importances_, model[0].feature_importances_)
+
+
 def test_mostly_zero_weights():
     X, kept = np.random.default_rng(0).random((100, 3)), np.arange(100) < 2
     model = RandomForestRegressor(random_state=0)

@@ -1,6 +1,7 @@
 """Fitted trees as a few flat arrays. `_kernels/trees/layout.pxd` explains the nodes."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -52,7 +53,10 @@ class Forest:
     features: int
     classes: tuple[int, ...]  # of each output; empty for regression
     criterion: str
-    _walker: Walker | None = dataclasses.field(default=None, init=False, repr=False)
+    # Kept by `nodes.feature_importances`: users read them in loops over the features.
+    importances: NDArray[np.float64] | None = dataclasses.field(
+        default=None, init=False
+    )
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -73,11 +77,15 @@ class Forest:
     def node_starts(self) -> NDArray[np.int64]:
         return self.starts[:, _NODES]
 
-    @property
+    @functools.cached_property
     def walker(self) -> Walker:
-        if self._walker is None:
-            self._walker = Walker(self)
-        return self._walker
+        return Walker(self)
+
+    @functools.cached_property
+    def _ancestry(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Each node's depth and parent, so that one row's path costs no full pass."""
+        parents = np.empty(len(self.nodes), np.int32)
+        return find_depths(self.nodes, parents), parents
 
     def tree(self, index: int) -> Self:
         """Return one tree, on the same memory."""
@@ -101,8 +109,7 @@ class Forest:
 
     def paths(self, leaves: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the indices and row starts of the nodes above each row's leaves."""
-        parents = np.empty(len(self.nodes), np.int32)
-        depths = find_depths(self.nodes, parents)
+        depths, parents = self._ancestry
         targets = (leaves + self.node_starts[:-1]).ravel()
         ends = np.cumsum(depths[targets] + 1, dtype=np.int64)
         row_ends = ends[len(self) - 1 :: len(self)]

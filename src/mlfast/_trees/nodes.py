@@ -114,10 +114,12 @@ def impurity_of_unit_gain(criterion: str, has_classes: bool, outputs: int) -> fl
 
 
 def feature_importances(forest: Forest) -> NDArray[np.float64]:
-    total = np.zeros(forest.features)
-    for index in range(len(forest)):
-        total += describe(forest.tree(index)).importances()
-    return total / (total.sum() or 1.0)
+    if forest.importances is None:
+        total = np.zeros(forest.features)
+        for index in range(len(forest)):
+            total += describe(forest.tree(index)).importances()
+        forest.importances = total / (total.sum() or 1.0)
+    return forest.importances.copy()
 
 
 def prune_forest(forest: Forest, alpha: float) -> Forest:
