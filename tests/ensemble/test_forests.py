@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 
 import joblib
 import numpy as np
@@ -247,3 +248,16 @@ def test_a_fit_stops_on_ctrl_c():
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y)
         assert not hasattr(model, "n_features_in_")
+
+
+@isolated
+def test_a_wide_node_with_many_outputs_stops_on_ctrl_c():
+    rng = np.random.default_rng(0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for make in (RandomForestRegressor, ExtraTreesRegressor):
+        X, y = rng.random((500, 2000)), rng.random((500, 500))
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        start = time.monotonic()
+        with pytest.raises(KeyboardInterrupt):
+            make(1, criterion="absolute_error").fit(X, y)
+        assert time.monotonic() - start < 2

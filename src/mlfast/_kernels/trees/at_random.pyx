@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t
 
 from mlfast._kernels.distance.table cimport Rows, value_at
-from mlfast._kernels.runtime.mlfast_pool cimport block_count, stopping
+from mlfast._kernels.runtime.mlfast_pool cimport block_count
 from mlfast._kernels.runtime.simd cimport (
     WIDE_LANES,
     below_doubles,
@@ -31,12 +31,13 @@ from mlfast._kernels.trees.keys cimport make_key
 from mlfast._kernels.trees.scan cimport (
     TIE_BITS, consider, feature_draw, merit_of, offer, scan_order, split_on
 )
-from mlfast._kernels.trees.state cimport Sample, Side, is_categorical, note_constant
+from mlfast._kernels.trees.state cimport (
+    Sample, Side, is_categorical, is_cut_short, note_constant
+)
 
 cdef enum:
     BLOCK_ROWS = 64
     PREFETCHED_ROWS = 32
-    LONG_SEARCH = 1 << 16  # rows
 
 
 cdef struct Batch:
@@ -281,7 +282,7 @@ cdef void search_at_random(
 ) noexcept nogil:
     cdef Batch batch
     cdef Py_ssize_t i, room = gathered_doubles(search.problem.data.rows.count)
-    while count and not (search.count > LONG_SEARCH and stopping()):
+    while count and not is_cut_short(search):
         batch.count = min(count, <Py_ssize_t>RANDOM_BATCH)
         batch.groups = block_count(batch.count, WIDE_LANES)
         for i in range(batch.groups * WIDE_LANES):

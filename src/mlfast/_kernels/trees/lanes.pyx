@@ -43,7 +43,7 @@ from mlfast._kernels.trees.ranking cimport Column
 from mlfast._kernels.trees.scan cimport (
     feature_draw, merit_of, offer, scan_order, split_on
 )
-from mlfast._kernels.trees.state cimport Split
+from mlfast._kernels.trees.state cimport Split, is_cut_short
 
 
 cdef struct Group:
@@ -185,6 +185,8 @@ cdef void scan_in_turn(Search* search, const Group* group) noexcept nogil:
     cdef int lane
     cdef Split split
     for lane in range(group.used):
+        if is_cut_short(search):
+            return
         for i in range(search.count):
             search.keys[i] = make_key(
                 rank_in(search, group, lane, i),

@@ -7,7 +7,7 @@ on past that number until one feature varies.
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 from mlfast._kernels.distance.table cimport value_at
-from mlfast._kernels.runtime.mlfast_pool cimport block_count, stopping
+from mlfast._kernels.runtime.mlfast_pool cimport block_count
 from mlfast._kernels.runtime.simd cimport (
     LANES, WIDE_LANES, load_ints, splat_ints, store_ints, vint
 )
@@ -25,7 +25,7 @@ from mlfast._kernels.trees.scan cimport (
 )
 from mlfast._kernels.trees.sparse_search cimport search_sparse
 from mlfast._kernels.trees.state cimport (
-    ABSOLUTE, Problem, is_categorical, is_known_constant
+    ABSOLUTE, Problem, is_categorical, is_cut_short, is_known_constant
 )
 from mlfast._kernels.trees.summary cimport summarize
 
@@ -158,7 +158,7 @@ cdef void search_by_sorting(Search* search, Py_ssize_t feature) noexcept nogil:
 
 
 cdef void search_singly(Search* search, Py_ssize_t feature) noexcept nogil:
-    if search.count > SCREENED_ROWS and stopping():
+    if is_cut_short(search):
         return
     if search.problem.is_random:
         try_at_random(search, feature)

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t, uint64_t
 
+from mlfast._kernels.runtime.mlfast_pool cimport stopping
 from mlfast._kernels.trees.columns cimport Data
 
 cdef enum:
@@ -13,6 +14,7 @@ cdef enum:
     LANE_ROWS = 512  # the most that are sorted in lanes; a power of two
     TRACKED_WORDS = 4  # of bits, for the features whose constancy a node passes on
     LAST_RANK = 0x7FFFFFFF
+    CHECKED_TARGETS = 2048  # a pass over as many takes far longer than a check
 
 
 cdef struct Problem:
@@ -149,6 +151,11 @@ cdef struct Search:
     uint64_t* entry_keys
     Py_ssize_t* entry_ends
     int32_t* touched
+
+
+cdef inline bint is_cut_short(const Search* search) noexcept nogil:
+    """Asked between features, since a wide node with many outputs can take seconds."""
+    return search.count * search.problem.outputs > CHECKED_TARGETS and stopping()
 
 
 cdef inline double sample_weight(
