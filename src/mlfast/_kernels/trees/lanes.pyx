@@ -70,7 +70,7 @@ cdef void gather_keys(const Search* search, const Group* group) noexcept nogil:
     for i in range(search.count):
         words = pick_words(ranks + search.samples[i].row * stride, offsets)
         store_ints(keys + i * LANES, shift_and_add(words & masks, shift, addend))
-        addend = addend + splat_ints(2)
+        addend = shift_and_add(splat_ints(1), 1, addend)  # unlike +, it may wrap
 
 
 cdef inline int32_t rank_in(
