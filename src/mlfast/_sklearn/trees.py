@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlfast._kernels.trees.structure import FLAGS, NODE, float32_limits
+from mlfast._sklearn.tree_edits import watched_tree_class
 from mlfast._trees.forest import SET_WORDS, Forest
 from mlfast._trees.nodes import Nodes
 
@@ -15,7 +16,7 @@ _LEAF_KIND, _NUMERIC_KIND, _SET_KIND, _HASH_KIND = -1, 0, 1, 2
 
 def to_stock_tree(described: Nodes, category_counts: NDArray[np.intp]) -> Any:
     """Keep our numbering, which is one that best-first growth could give there too."""
-    from sklearn.tree._tree import NODE_DTYPE, Tree
+    from sklearn.tree._tree import NODE_DTYPE
 
     tree = described.tree
     is_leaf = tree.nodes["child"] == 0
@@ -32,11 +33,13 @@ def to_stock_tree(described: Nodes, category_counts: NDArray[np.intp]) -> Any:
     sizes = np.array(tree.classes or [1] * tree.outputs, np.intp)
     if "split_kind" in NODE_DTYPE.names:
         _export_categories(tree, records)
-        stock = Tree(tree.features, sizes, tree.outputs, category_counts)
+        stock = watched_tree_class()(
+            tree.features, sizes, tree.outputs, category_counts
+        )
     elif (category_counts >= 0).any():
         raise ValueError("Trees with categorical splits need scikit-learn 1.10.")
     else:
-        stock = Tree(tree.features, sizes, tree.outputs)
+        stock = watched_tree_class()(tree.features, sizes, tree.outputs)
     values = np.zeros((len(records), tree.outputs, sizes.max()))
     values[:, _used_values(sizes)] = described.values
     state = {"max_depth": tree.depth(), "node_count": len(records)}

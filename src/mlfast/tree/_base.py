@@ -1,7 +1,7 @@
 """What single trees and forests share: their input, their `Forest`, and saving it.
 
-`tree_` and `estimators_` are views, made on first use. Users may assign them, or edit
-the list, and predictions then follow. What was last packed from them is remembered
+`tree_` and `estimators_` are views, made on first use. Users may assign or edit them,
+and predictions then follow. What was last packed from them is remembered
 outside the estimator, because a prediction never changes its attributes.
 """
 
@@ -24,12 +24,14 @@ from mlfast._base.categories import (
 from mlfast._base.estimator import Estimator
 from mlfast._base.rows import check_rows_with_missing, clean_rows_with_missing
 from mlfast._base.threads import thread_count
+from mlfast._sklearn.tree_edits import checksum
 from mlfast._trees.forest import Forest
 from mlfast._trees.growing import Targets
 from mlfast._trees.nodes import feature_importances
 from mlfast.tree._rules import CRITERIA
 
-_packed: weakref.WeakKeyDictionary[Any, tuple[list[Any], Forest]]
+# For each estimator: the sources in its view, their checksums, and what they make.
+_packed: weakref.WeakKeyDictionary[Any, tuple[list[Any], list[int], Forest]]
 _packed = weakref.WeakKeyDictionary()
 
 
@@ -68,7 +70,7 @@ class TreeModel(Estimator):
         raise NotImplementedError
 
     def _sources_of(self, view: Any) -> list[Any]:
-        """Return the objects in a view whose identity tells whether it was edited."""
+        """Return the objects in a view that tell whether it was edited."""
         raise NotImplementedError
 
     def _pack(self, sources: list[Any]) -> Forest:
@@ -90,19 +92,21 @@ class TreeModel(Estimator):
         made = self._make_view()
         view = self.__dict__.setdefault(name, made)
         if view is made:
-            _packed[self] = self._sources_of(view), self._forest
+            sources = self._sources_of(view)
+            _packed[self] = sources, _checksums(sources), self._forest
         return view
 
     def _current_forest(self) -> Forest:
         if self._view not in self.__dict__:
             return self._forest
         sources = self._sources_of(self.__dict__[self._view])
-        known, packed = _packed.get(self, ([], None))
+        known, known_sums, packed = _packed.get(self, ([], [], None))
+        sums = _checksums(sources)
         is_same = len(known) == len(sources) and all(map(operator.is_, known, sources))
-        if packed is None or not is_same:
+        if packed is None or not is_same or sums != known_sums:
             packed = self._pack(sources)
             self._check_forest(packed)
-            _packed[self] = sources, packed
+            _packed[self] = sources, sums, packed
         return packed
 
     def _check_forest(self, forest: Forest) -> None:
@@ -177,6 +181,10 @@ class TreeModel(Estimator):
         categories = self.__dict__.get("_categories")
         if categories is not None and len(categories) != self.n_features_in_:
             raise ValueError("its categories do not match its features.")
+
+
+def _checksums(sources: list[Any]) -> list[int]:
+    return [checksum(source) for source in sources if type(source) is not Forest]
 
 
 def _is_table(X: Any) -> bool:
