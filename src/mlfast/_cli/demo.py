@@ -18,7 +18,7 @@ from mlfast._kernels import cpu
 
 # The first run pays for imports and threads, so the best of several is shown.
 RUNS = 3
-ROW = "{:<21} {:<10} {:>13} {:>13} {:>9} {:>6} {:>10}"
+ROW = "{:<22} {:<10} {:>13} {:>13} {:>9} {:>6} {:>10}"
 
 
 def run(cases: Sequence[Case] = CASES) -> int:
@@ -27,6 +27,8 @@ def run(cases: Sequence[Case] = CASES) -> int:
         f" beside scikit-learn {sklearn.__version__} (n_jobs=-1).\n"
         "Each runs make_pipeline(StandardScaler(), estimator): fit on 3/4 of the rows\n"
         f"and predict the rest. Times are the best of {RUNS} runs.\n"
+        "Agreement is the share of equal predictions. Trees draw their own random\n"
+        "numbers, so for their regressors it is the correlation.\n"
     )
     print(
         ROW.format(
