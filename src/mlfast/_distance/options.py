@@ -28,6 +28,7 @@ WIDEST_TREE = 128
 FEWEST_SCREENED = 20
 FEWEST_FILTERED = 128  # below, the filter waits until queries have paid for it
 FEWEST_SURVEYED = 1000
+LONG_TAILED = 5.5  # a crest factor
 TREELIKE = 0.35  # a contraction that no cloud of over NARROW dimensions shows
 
 
@@ -121,9 +122,11 @@ def _filters(table: Table, geometry: Geometry, k: int) -> list[Option]:
         return Option(build, count * (3 * width + 20), full_cost, None, improves)
 
     # About this many rows lie in the margin of bytes for each one that is wanted.
-    coarseness = max(crest_factor(table, geometry) / 4, 1) if width > 4 * MEDIUM else 1
-    coarse = option(1, 0.2 + width * coarseness**3 / 180, None)
+    coarse = option(1, 0.2 + width / 180, None)
     has_bytes = HAS_BYTES and width >= NARROW and geometry.norm == 2
+    # Long tails make a few queries very dear, and a dozen probes would miss those.
+    if has_bytes and width > 4 * MEDIUM:
+        has_bytes = crest_factor(table, geometry) < LONG_TAILED
     fine = option(2, 0, coarse if has_bytes else None)
     usual = [coarse, fine] if has_bytes else [fine]
     return [*sorted(usual, key=lambda each: each.full_cost), option(2, 1, fine, 32)]
@@ -153,5 +156,8 @@ def _projected(rows: Any, table: Table, geometry: Geometry) -> list[Option]:
             return math.inf
         return min(float(32 * 2**trial.dimension) / count, 1)
 
-    cost = count * width * (2 + axes / (2 * VECTOR_LANES)) + 10 * width * axes**2 + 3e6
-    return [Option(build, cost, count * axes * axis_cost, share)]
+    cost = (
+        count * width * (2 + axes / (2 * VECTOR_LANES)) + 18 * width * axes**2 + 1.4e7
+    )
+    # Counted double, since it often finds that no axes will do.
+    return [Option(build, 2 * cost, count * axes * axis_cost, share)]
