@@ -129,7 +129,7 @@ WORKLOADS = [
     row("overlap20", 5_000, 784, F64, SELF, k=1, trees_can_prune=False),
     row("isotropic", 50_000, 784, F32, 1_000, k=10),
     row("blobs100", 30_000, 784, F64, 1_000, k=10),
-    # Shapes that no threshold was tuned on.
+    # Widths between and beyond those above.
     row("uniform", 300_000, 2, F64, SELF, k=5),
     row("uniform", 40_000, 6, F32, 15_000, k=30),
     row("overlap20", 60_000, 9, F64, 8_000, k=3),
@@ -157,6 +157,8 @@ WORKLOADS = [
     row("outliers", 50_000, 50, F32, 2_000, AWKWARD, k=10),
     row("lognormal", 50_000, 8, F32, SELF, AWKWARD, k=10),
     row("lognormal", 50_000, 50, F64, 2_000, AWKWARD, k=10),
+    row("lognormal", 25_000, 160, F32, 1_000, AWKWARD, k=10),
+    row("lognormal", 15_000, 700, F32, 1_000, AWKWARD, k=10),
     row("lattice", 100_000, 3, F64, SELF, AWKWARD, k=10),
     row("lattice", 50_000, 50, F32, 2_000, AWKWARD, k=10),
     row("far_clusters", 100_000, 3, F64, SELF, AWKWARD, k=10),

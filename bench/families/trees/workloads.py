@@ -139,6 +139,12 @@ WORKLOADS = [
     row("fit", "extra", 20, "covertype"),
     row("fit", "extra", 20, "california"),
     row("fit", "extra", 4, (100_000, 20, 0)),
+    # The default 100 trees, on shapes that nothing was tuned on.
+    row("fit", "forest", 100, (7_000, 45, 3)),
+    row("fit", "forest", 100, (60_000, 9, 2)),
+    row("fit", "forest", 100, (9_000, 17, 0)),
+    row("fit", "extra", 100, (12_000, 33, 5)),
+    row("predict", "forest", 100, (24_000, 21, 4)),
     row("fit", "forest", 10, MEDIUM_CLASSES, "weights"),
     row("fit", "forest", 10, MEDIUM_CLASSES, "missing"),
     row("fit", "forest", 10, MEDIUM_CLASSES, criterion="entropy"),
