@@ -4,6 +4,7 @@ A missing value, and a category that the fit did not see, become NaN.
 """
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -70,22 +71,22 @@ def _column_number(X: Any, name: str) -> int:
 
 def learn_categories(
     estimator: Any, X: Any, mask: NDArray[np.bool_]
-) -> tuple[NDArray[np.float64], Categories]:
-    """Return X as numbers, and its categories. Record its columns on the estimator."""
+) -> tuple[list[NDArray[Any]], Categories]:
+    """Return X's columns as numbers, and its categories. Record its column names."""
     categories: Categories = [None] * len(mask)
     return _encode(estimator, X, mask, categories, reset=True), categories
 
 
 def encode_categories(
     estimator: Any, X: Any, categories: Categories
-) -> NDArray[np.float64]:
+) -> list[NDArray[Any]]:
     mask = np.array([known is not None for known in categories])
     return _encode(estimator, X, mask, categories, reset=False)
 
 
 def _encode(
     estimator: Any, X: Any, mask: NDArray[np.bool_], categories: Categories, reset: bool
-) -> NDArray[np.float64]:
+) -> list[NDArray[Any]]:
     if sparse.issparse(X):
         raise NotImplementedError(
             "Categorical features not supported with sparse inputs"
@@ -94,22 +95,40 @@ def _encode(
     validate_data(estimator, X, reset=reset, skip_check_array=True)
     if not X.shape[0]:
         raise ValueError("Found array with 0 sample(s) while at least 1 is required.")
-    cells = getattr(X, "iloc", X)
-    rows = np.empty(X.shape)
-    if not mask.all():
-        numeric = np.flatnonzero(~mask).tolist()
-        rows[:, numeric] = check_array(
-            cells[:, numeric], dtype=np.float64, ensure_all_finite=False, input_name="X"
-        )
-    for j in np.flatnonzero(mask).tolist():
-        places, distinct = _factorize(cells[:, j])
+    encoded = []
+    for j, column in enumerate(_columns_of(X)):
+        if not mask[j]:
+            encoded.append(_as_numbers(column))
+            continue
+        places, distinct = _factorize(column)
         known = categories[j]
         if known is None:
             known = categories[j] = _sorted_categories(distinct)
         number_of = {value: number for number, value in enumerate(known.tolist())}
         numbers = [number_of.get(value, np.nan) for value in distinct]
-        rows[:, j] = np.array([*numbers, np.nan])[places]
-    return rows
+        dtype = np.float32 if len(known) <= 2**24 else np.float64
+        encoded.append(np.array([*numbers, np.nan], dtype)[places])
+    return encoded
+
+
+def _columns_of(table: Any) -> Iterable[Any]:
+    if hasattr(table, "iloc"):
+        return (column for _, column in table.items())
+    return (table[:, j] for j in range(table.shape[1]))
+
+
+def _as_numbers(column: Any) -> NDArray[Any]:
+    values = np.asarray(column)
+    if values.dtype.kind in "fiub":
+        return values
+    checked = check_array(
+        column,
+        dtype=np.float64,
+        ensure_2d=False,
+        ensure_all_finite=False,
+        input_name="X",
+    )
+    return np.asarray(checked)
 
 
 def _is_frame(X: Any) -> bool:
@@ -129,6 +148,12 @@ def _factorize(column: Any) -> tuple[NDArray[np.intp], list[Any]]:
     if hasattr(column, "factorize"):
         places, distinct = column.factorize()
         return places, distinct.tolist()
+    if hasattr(column, "to_physical") and not column.dtype.is_numeric():
+        # polars would otherwise make a Python object for each row.
+        present = column.unique().drop_nulls()
+        numbers = list(range(len(present)))
+        places = column.replace_strict(present, numbers, default=-1, return_dtype=int)
+        return places.to_numpy(), present.to_list()
     values = np.asarray(column)
     if values.dtype.kind != "O":
         distinct, places = np.unique(values, return_inverse=True)

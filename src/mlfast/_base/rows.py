@@ -33,7 +33,7 @@ def check_rows(
     With `reset`, record its width and column names on the estimator; otherwise compare
     them. With `is_graph`, the entries of a sparse X are neither sorted nor summed.
     """
-    rows = _numeric_rows(estimator, X, reset, ensure_all_finite=True)
+    rows = numeric_rows(estimator, X, reset, ensure_all_finite=True)
     return clean_rows(estimator, rows, threads, is_graph=is_graph)
 
 
@@ -41,7 +41,7 @@ def check_rows_with_missing(
     estimator: Any, X: Any, threads: int, *, reset: bool
 ) -> tuple[Any, bool]:
     """Return X as clean rows, in which dense ones may hold NaN, and whether they do."""
-    rows = _numeric_rows(estimator, X, reset, ensure_all_finite=False)
+    rows = numeric_rows(estimator, X, reset, ensure_all_finite=False)
     return clean_rows_with_missing(estimator, rows, threads)
 
 
@@ -50,7 +50,7 @@ def clean_rows_with_missing(
 ) -> tuple[Any, bool]:
     if not isinstance(rows, np.ndarray):
         return clean_rows(estimator, rows, threads, is_graph=False), False
-    rows = _as_floats(rows)
+    rows = as_floats(rows)
     if all_finite(rows, threads):
         return rows, False
     if np.isinf(rows).any():
@@ -59,7 +59,8 @@ def clean_rows_with_missing(
     return rows, True
 
 
-def _numeric_rows(estimator: Any, X: Any, reset: bool, ensure_all_finite: bool) -> Any:
+def numeric_rows(estimator: Any, X: Any, reset: bool, ensure_all_finite: bool) -> Any:
+    """Return X as a 2-D array of any layout, or as verified CSR."""
     rows, names = (X, None) if type(X) is np.ndarray else _unwrap(X)
     is_plain = (
         rows is not None
@@ -83,17 +84,23 @@ def _numeric_rows(estimator: Any, X: Any, reset: bool, ensure_all_finite: bool) 
 def clean_rows(estimator: Any, rows: Any, threads: int, *, is_graph: bool) -> Any:
     """Make clean rows of a 2-D array, or of verified CSR that may be rebound."""
     if isinstance(rows, np.ndarray):
-        rows = values = _as_floats(rows)
+        rows = values = as_floats(rows)
     else:
-        if not is_graph and not rows.has_canonical_format:
-            rows = rows.copy()
-            rows.sum_duplicates()
-        rows.data = values = _as_floats(rows.data)
+        rows = rows if is_graph else canonical(rows)
+        rows.data = values = as_floats(rows.data)
     if not all_finite(values, threads):
         # Kernels rely on finite rows, so the user's `assume_finite` does not apply.
         with config_context(assume_finite=False):
             name = type(estimator).__name__
             assert_all_finite(values, estimator_name=name, input_name="X")
+    return rows
+
+
+def canonical(rows: Any) -> Any:
+    """Return CSR whose entries are sorted and distinct."""
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
     return rows
 
 
@@ -150,7 +157,7 @@ def _float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return _FLOAT32 if dtype.kind in "iub" and dtype.itemsize <= 2 else _FLOAT64
 
 
-def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
+def as_floats(values: NDArray[Any]) -> NDArray[Any]:
     dtype, flags = _float_dtype(values.dtype), values.flags
     if values.dtype == dtype and flags.c_contiguous and flags.aligned:
         return values

@@ -77,6 +77,10 @@ class Forest:
     def node_starts(self) -> NDArray[np.int64]:
         return self.starts[:, _NODES]
 
+    @property
+    def value_starts(self) -> NDArray[np.int64]:
+        return self.starts[:, _VALUES]
+
     @functools.cached_property
     def walker(self) -> Walker:
         return Walker(self)

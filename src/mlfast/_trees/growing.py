@@ -41,9 +41,12 @@ class Targets:
     weights: NDArray[np.float64] | None
 
 
+def rank(rows: Any, has_missing: bool, rules: Rules, threads: int) -> Columns:
+    return Columns(rows, has_missing, not rules.is_random, threads)
+
+
 def grow(
-    rows: Any,
-    has_missing: bool,
+    columns: Columns,
     targets: Targets,
     rules: Rules,
     bootstrap: Bootstrap,
@@ -65,7 +68,7 @@ def grow(
     with np.errstate(over="ignore", under="ignore"):
         min_gain = np.ldexp(float(rules.min_impurity_decrease), -impurity_shift) / unit
         arrays = grow_trees(
-            Columns(rows, has_missing, not rules.is_random, threads),
+            columns,
             values,
             sum(targets.classes),
             weights,
@@ -76,7 +79,7 @@ def grow(
             np.ascontiguousarray(seeds, dtype=np.uint64),
             threads,
         )
-        forest = Forest(*arrays, int(rows.shape[1]), targets.classes, rules.criterion)
+        forest = Forest(*arrays, columns.width, targets.classes, rules.criterion)
         if target_shift or weight_shift:
             forest.values = np.ldexp(forest.values, target_shift)
             forest.weights = np.ldexp(forest.weights.astype(float), weight_shift)

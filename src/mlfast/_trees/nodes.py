@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mlfast._kernels.trees.structure import merge_children, prune, weakest_links
 from mlfast._trees.forest import Forest, join
 
-_LEAF_BITS = np.uint64(0x7FF8 << 48)
+LEAF_BITS = np.uint64(0x7FF8 << 48)
 
 
 @dataclasses.dataclass
@@ -27,14 +27,13 @@ class Nodes:
         risks: NDArray[np.float64] = self.impurities * (self.weights / self.weights[0])
         return risks
 
-    def importances(self) -> NDArray[np.float64]:
-        """Return each feature's share of the fall in impurity."""
+    def gains(self) -> NDArray[np.float64]:
+        """Return the fall in impurity at each feature's splits."""
         nodes, risks = self.tree.nodes, self.risks()
         (forks,) = nodes["child"].nonzero()
         left = forks + nodes["child"][forks]
         gains = (risks[forks] - risks[left] - risks[left + 1]).clip(min=0)
-        totals = np.bincount(nodes["feature"][forks], gains, self.tree.features)
-        return totals / (totals.sum() or 1.0)
+        return np.bincount(nodes["feature"][forks], gains, self.tree.features)
 
     def pruning_path(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Return the alphas at which the tree shrinks, and its leaves' risk at each."""
@@ -66,7 +65,7 @@ class Nodes:
         answers = np.where(
             is_stored, named + is_stored.cumsum() - 1, self.values.argmax(axis=1)
         )
-        leaf_bits = answers[is_leaf].astype(np.uint64) | _LEAF_BITS
+        leaf_bits = answers[is_leaf].astype(np.uint64) | LEAF_BITS
         nodes["threshold"][is_leaf], nodes["feature"][is_leaf] = leaf_bits.view("f8"), 0
         sizes = [len(nodes), is_stored.sum(), described.sum(), len(tree.sets)]
         return dataclasses.replace(
@@ -88,12 +87,16 @@ def stores_inner_nodes(tree: Forest) -> bool:
 
 
 def describe(tree: Forest) -> Nodes:
+    """Take one tree, or many that all store their inner nodes or all do not."""
     statistics = tree.counts, tree.weights, tree.impurities
     if stores_inner_nodes(tree):
         return Nodes(tree, tree.values, *(s.astype(np.float64) for s in statistics))
     (leaves,) = np.nonzero(tree.nodes["child"] == 0)
     answers = (tree.nodes["threshold"][leaves].view(np.int64)) & 0xFFFFFFFF
     is_named = answers < tree.named_classes
+    if len(tree) > 1:
+        leaf_counts = np.diff(tree.node_starts) // 2 + 1
+        answers += ~is_named * tree.value_starts[:-1].repeat(leaf_counts)
     values = np.zeros((len(tree.nodes), tree.values.shape[1]))
     values[leaves[is_named], answers[is_named]] = 1
     values[leaves[~is_named]] = tree.values[answers[~is_named] - tree.named_classes]
@@ -113,12 +116,19 @@ def impurity_of_unit_gain(criterion: str, has_classes: bool, outputs: int) -> fl
     return 1 / (outputs * (math.log(2) if is_entropy else 1))
 
 
-def feature_importances(forest: Forest) -> NDArray[np.float64]:
+def shares(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
+    return amounts / (amounts.sum() or 1.0)
+
+
+def feature_importances(
+    forest: Forest, *, weighs_trees_alike: bool = True
+) -> NDArray[np.float64]:
     if forest.importances is None:
         total = np.zeros(forest.features)
         for index in range(len(forest)):
-            total += describe(forest.tree(index)).importances()
-        forest.importances = total / (total.sum() or 1.0)
+            gains = describe(forest.tree(index)).gains()
+            total += shares(gains) if weighs_trees_alike else gains
+        forest.importances = shares(total)
     return forest.importances.copy()
 
 

@@ -1,5 +1,11 @@
 """Ensembles of trees."""
 
+from mlfast.ensemble._boosting_classes import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from mlfast.ensemble._forest_classes import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -10,6 +16,10 @@ from mlfast.ensemble._forest_classes import (
 __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
 ]

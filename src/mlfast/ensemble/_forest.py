@@ -16,7 +16,7 @@ from mlfast._kernels.trees.bootstrap import Bootstrap
 from mlfast._sklearn.parameters import parameter_defaults
 from mlfast._sklearn.trees import from_stock_tree
 from mlfast._trees.forest import Forest
-from mlfast._trees.growing import Targets, grow
+from mlfast._trees.growing import Targets, grow, rank
 from mlfast._trees.nodes import merge
 from mlfast.tree._base import TreeModel
 from mlfast.tree._classes import (
@@ -124,10 +124,9 @@ class ForestModel(TreeModel):
         if earlier is None or len(new_seeds):
             if self.bootstrap:
                 targets = dataclasses.replace(targets, weights=None)
-            bootstrap = self._bootstrap()
-            grown = grow(
-                rows, has_missing, targets, rules, bootstrap, new_seeds, threads
-            )
+            columns = rank(rows, has_missing, rules, threads)
+            grown = grow(columns, targets, rules, self._bootstrap(), new_seeds, threads)
+            del columns
             self._forest = grown if earlier is None else merge([earlier, grown])
         else:
             warn(

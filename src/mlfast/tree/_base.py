@@ -1,41 +1,28 @@
-"""What single trees and forests share: their input, their `Forest`, and saving it.
+"""What single trees and forests share: their input, targets and queries."""
 
-`tree_` and `estimators_` are views, made on first use. Users may assign or edit them,
-and predictions then follow. What was last packed from them is remembered
-outside the estimator, because a prediction never changes its attributes.
-"""
-
-import operator
-import weakref
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import get_config
-from sklearn.utils.validation import check_is_fitted
 
 from mlfast._base.categories import (
     categorical_mask,
     encode_categories,
     learn_categories,
 )
-from mlfast._base.estimator import Estimator
+from mlfast._base.columns import as_rows
 from mlfast._base.rows import check_rows_with_missing, clean_rows_with_missing
 from mlfast._base.threads import thread_count
-from mlfast._sklearn.tree_edits import checksum
 from mlfast._trees.forest import Forest
 from mlfast._trees.growing import Targets
 from mlfast._trees.nodes import feature_importances
 from mlfast.tree._rules import CRITERIA
-
-# For each estimator: the sources in its view, their checksums, and what they make.
-_packed: weakref.WeakKeyDictionary[Any, tuple[list[Any], list[int], Forest]]
-_packed = weakref.WeakKeyDictionary()
+from mlfast.tree._view import ViewedForest
 
 
-class TreeModel(Estimator):
+class TreeModel(ViewedForest):
     _known_parameters = frozenset(
         {
             "categorical_features",
@@ -63,18 +50,6 @@ class TreeModel(Estimator):
         "_categories",
         "_forest",
     )
-    _view: ClassVar[str]
-    _forest: Forest
-
-    def _make_view(self) -> Any:
-        raise NotImplementedError
-
-    def _sources_of(self, view: Any) -> list[Any]:
-        """Return the objects in a view that tell whether it was edited."""
-        raise NotImplementedError
-
-    def _pack(self, sources: list[Any]) -> Forest:
-        raise NotImplementedError
 
     def _fit_targets(self, y: Any, rows: Any, sample_weight: Any) -> Targets:
         """Check y and the weights, and set what the estimator keeps of them."""
@@ -85,29 +60,6 @@ class TreeModel(Estimator):
 
     def _threads(self) -> int:
         return thread_count(self.__dict__.get("n_jobs"))
-
-    def __getattr__(self, name: str) -> Any:
-        if name != self._view or "_forest" not in self.__dict__:
-            return super().__getattr__(name)
-        made = self._make_view()
-        view = self.__dict__.setdefault(name, made)
-        if view is made:
-            sources = self._sources_of(view)
-            _packed[self] = sources, _checksums(sources), self._forest
-        return view
-
-    def _current_forest(self) -> Forest:
-        if self._view not in self.__dict__:
-            return self._forest
-        sources = self._sources_of(self.__dict__[self._view])
-        known, known_sums, packed = _packed.get(self, ([], [], None))
-        sums = _checksums(sources)
-        is_same = len(known) == len(sources) and all(map(operator.is_, known, sources))
-        if packed is None or not is_same or sums != known_sums:
-            packed = self._pack(sources)
-            self._check_forest(packed)
-            _packed[self] = sources, sums, packed
-        return packed
 
     def _check_forest(self, forest: Forest) -> None:
         expected = self.n_features_in_, self.n_outputs_, self._class_counts()
@@ -126,14 +78,14 @@ class TreeModel(Estimator):
         self.is_categorical_, self._categories = mask, None
         if mask is None:
             return check_rows_with_missing(self, X, threads, reset=True)
-        rows, self._categories = learn_categories(self, X, mask)
-        return clean_rows_with_missing(self, rows, threads)
+        columns, self._categories = learn_categories(self, X, mask)
+        return clean_rows_with_missing(self, as_rows(columns), threads)
 
     def _query_rows(self, X: Any, threads: int, check_input: bool) -> tuple[Any, bool]:
         """Without `check_input` only column names go unchecked."""
         categories = self.__dict__.get("_categories")
         if categories is not None:
-            X = encode_categories(self, X, categories)
+            X = as_rows(encode_categories(self, X, categories))
         elif check_input or not _is_table(X):
             return check_rows_with_missing(self, X, threads, reset=False)
         return clean_rows_with_missing(self, X, threads)
@@ -157,10 +109,6 @@ class TreeModel(Estimator):
             (ones, indices, starts), shape=(len(leaves), len(forest.nodes))
         )
 
-    def _fitted_property(self, name: str, compute: Callable[[], Any]) -> Any:
-        check_is_fitted(self)
-        return getattr(self._stock, name) if "_stock" in self.__dict__ else compute()
-
     @property
     def feature_importances_(self) -> Any:
         """Each feature's share of the fall in impurity, averaged over the trees."""
@@ -168,23 +116,11 @@ class TreeModel(Estimator):
             "feature_importances_", lambda: feature_importances(self._current_forest())
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "_forest" in state or self._view in state:
-            state["_forest"] = self._current_forest().to_state()
-        state.pop(self._view, None)
-        return state
-
     def _restore(self) -> None:
-        self._forest = Forest.from_state(self.__dict__["_forest"])
-        self._check_forest(self._forest)
+        super()._restore()
         categories = self.__dict__.get("_categories")
         if categories is not None and len(categories) != self.n_features_in_:
             raise ValueError("its categories do not match its features.")
-
-
-def _checksums(sources: list[Any]) -> list[int]:
-    return [checksum(source) for source in sources if type(source) is not Forest]
 
 
 def _is_table(X: Any) -> bool:

@@ -13,7 +13,7 @@ from mlfast._base.targets import check_targets
 from mlfast._kernels.trees.bootstrap import Bootstrap
 from mlfast._sklearn.trees import from_stock_tree, to_stock_tree
 from mlfast._trees.forest import Forest
-from mlfast._trees.growing import Targets, grow
+from mlfast._trees.growing import Targets, grow, rank
 from mlfast._trees.nodes import describe
 from mlfast.tree._base import TreeModel
 from mlfast.tree._rules import feature_count, rules_for
@@ -95,8 +95,9 @@ class SingleTree(TreeModel):
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(SEEDS)
         every_row = Bootstrap(rows.shape[0], 0, None, False)
+        columns = rank(rows, has_missing, rules, threads)
         self._forest = grow(
-            rows, has_missing, targets, rules, every_row, np.array([seed]), threads
+            columns, targets, rules, every_row, np.array([seed]), threads
         )
 
     def _make_view(self) -> Any:

@@ -7,6 +7,11 @@ ctypedef int (*Task)(void* context, Py_ssize_t index, int worker) noexcept nogil
 # what a signal handler raised; tasks not yet begun are then skipped.
 cdef int run(Task task, void* context, Py_ssize_t count, int threads) except -1
 
+# The same from inside a task, for a kernel of many short rounds: were it to take the GIL
+# between them, one busy Python thread would make each wait 5 ms. The tasks are shared only
+# if the outer job has left the pool free. If it returns true, the outer task must return.
+cdef bint run_within(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil
+
 # True once the job has failed or was interrupted. A task that can take more than
 # milliseconds asks now and then (it costs about 40 ns), and returns 0 early.
 cdef bint stopping() noexcept nogil

@@ -8,6 +8,7 @@ cdef extern from "pool.h":
         POOL_MAX_THREADS
         POOL_OUT_OF_MEMORY
     int pool_run(Task task, void* context, Py_ssize_t count, int threads) except *
+    int pool_run_within(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil
     bint pool_stopping() noexcept nogil
     void pool_forget_workers()
 
@@ -19,6 +20,10 @@ cdef int run(Task task, void* context, Py_ssize_t count, int threads) except -1:
     if pool_run(task, context, count, threads) == POOL_OUT_OF_MEMORY:
         raise MemoryError("mlfast ran out of memory.")
     return 0
+
+
+cdef bint run_within(Task task, void* context, Py_ssize_t count, int threads) noexcept nogil:
+    return pool_run_within(task, context, count, threads)
 
 
 cdef bint stopping() noexcept nogil:

@@ -153,25 +153,42 @@ static void share(Job *job, int threads) {
     }
 }
 
-/* Called with the GIL, which it releases while the tasks run. */
-int pool_run(pool_task task, void *context, Py_ssize_t count, int threads) {
-    Job job = {task, context, count, POOL_DONE, PyThread_get_thread_ident(), microseconds()};
+static int run_job(Job *job, int threads) {
     Job *outer = running;
-    if (threads > count) threads = (int)count;
+    if (threads > job->count) threads = (int)job->count;
     if (threads > POOL_MAX_THREADS) threads = POOL_MAX_THREADS;
     int owns_pool = threads > 1 && !atomic_exchange(&pool.busy, 1);
     threads = owns_pool ? start_threads(threads) : 1;
-
-    Py_BEGIN_ALLOW_THREADS
-    running = &job;
+    running = job;
     if (threads > 1)
-        share(&job, threads);
+        share(job, threads);
     else
-        for (Py_ssize_t index = 0; index < count; index++) run_task(&job, index, 0);
+        for (Py_ssize_t index = 0; index < job->count; index++) run_task(job, index, 0);
     if (owns_pool) atomic_store(&pool.busy, 0);
     running = outer;
+    return atomic_load(&job->status);
+}
+
+/* Called with the GIL, which it releases while the tasks run. */
+int pool_run(pool_task task, void *context, Py_ssize_t count, int threads) {
+    Job job = {task, context, count, POOL_DONE, PyThread_get_thread_ident(), microseconds()};
+    int status;
+    Py_BEGIN_ALLOW_THREADS
+    status = run_job(&job, threads);
     Py_END_ALLOW_THREADS
-    return atomic_load(&job.status);
+    return status;
+}
+
+/* Called from a task, without the GIL. What ends the inner job ends the outer one too. */
+int pool_run_within(pool_task task, void *context, Py_ssize_t count, int threads) {
+    Job *outer = running;
+    int is_caller = outer->caller == PyThread_get_thread_ident();
+    Job job = {task, context, count, atomic_load(&outer->status), outer->caller,
+               is_caller ? outer->signals_checked_at : 0};
+    int status = run_job(&job, is_caller ? threads : 1);
+    if (is_caller) outer->signals_checked_at = job.signals_checked_at;
+    if (status != POOL_DONE) atomic_store(&outer->status, status);
+    return status;
 }
 
 void pool_forget_workers(void) {

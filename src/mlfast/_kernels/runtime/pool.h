@@ -14,6 +14,7 @@ static inline Py_ssize_t pool_add(Py_ssize_t *counter, Py_ssize_t amount) {
 }
 
 int pool_run(pool_task task, void *context, Py_ssize_t count, int threads);
+int pool_run_within(pool_task task, void *context, Py_ssize_t count, int threads);
 int pool_stopping(void);
 void pool_forget_workers(void);
 

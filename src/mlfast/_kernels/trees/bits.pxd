@@ -23,6 +23,12 @@ cdef inline double value_of(uint64_t bits) noexcept nogil:
     return word.value
 
 
+cdef inline uint64_t ordered_bits(double value) noexcept nogil:
+    """An integer that sorts as the value does. Adding zero turns -0.0 into 0.0."""
+    cdef uint64_t bits = bits_of(value + 0.0)
+    return bits ^ (-(bits >> 63) | 1ULL << 63)
+
+
 cdef inline uint64_t draw(uint64_t seed, uint64_t number) noexcept nogil:
     """Output `number` of the SplitMix64 generator."""
     cdef uint64_t bits = seed + (number + 1) * 0x9E3779B97F4A7C15ULL

@@ -199,6 +199,10 @@ cdef class Columns:
             else:
                 self.rank_dense(threads)
 
+    @property
+    def width(self):
+        return self.data.rows.width
+
     def __dealloc__(self):
         cdef Py_ssize_t j
         if self.data.columns:

@@ -6,18 +6,12 @@ from libc.stdlib cimport malloc
 from libc.string cimport memcpy, memset
 
 from mlfast._kernels.runtime.simd cimport bit_length
-from mlfast._kernels.trees.bits cimport bits_of
+from mlfast._kernels.trees.bits cimport bits_of, ordered_bits
 from mlfast._kernels.trees.keys cimport key_position, make_key, sort_keys
 
 cdef enum:
     HASH_BITS = 13
     MOST_HASHED = 1 << (HASH_BITS - 2)
-
-
-cdef inline uint64_t ordered(double value) noexcept nogil:
-    """An integer that sorts as the value does. Adding zero turns -0.0 into 0.0."""
-    cdef uint64_t bits = bits_of(value + 0.0)
-    return bits ^ (-(bits >> 63) | 1ULL << 63)
 
 
 cdef void sort_ties(
@@ -33,12 +27,12 @@ cdef void sort_ties(
             end += 1
         lowest, highest = ~0ULL, 0
         for i in range(start, end if end - start > 1 else start):
-            bits = ordered(values[key_position(keys[i])])
+            bits = ordered_bits(values[key_position(keys[i])])
             lowest, highest = min(lowest, bits), max(highest, bits)
         if lowest < highest:
             shift = max(bit_length(highest - lowest) - 32, 0)
             for i in range(start, end):
-                bits = ordered(values[key_position(keys[i])])
+                bits = ordered_bits(values[key_position(keys[i])])
                 keys[i] = make_key((bits - lowest) >> shift, key_position(keys[i]))
             sort_keys(keys + start, spare, end - start)
             if shift:

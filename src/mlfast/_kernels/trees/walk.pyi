@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 class Walker:
-    def __init__(self, forest: Any) -> None: ...
+    def __init__(self, forest: Any, turns: int = 1) -> None: ...
     def add_values(
         self,
         rows: Any,

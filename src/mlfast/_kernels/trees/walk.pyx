@@ -44,30 +44,6 @@ cdef enum:
     CATEGORIES
 
 
-cdef struct Trees:
-    const int64_t* starts
-    const Node* nodes
-    const uint8_t* flags
-    const double* values
-    const uint32_t* sets
-    Py_ssize_t count
-    Py_ssize_t width  # of a value
-    Py_ssize_t named  # answers below this are classes
-
-
-cdef struct Job:
-    Trees trees
-    Rows rows
-    int care
-    int first_steps
-    const int64_t* chosen  # the rows to walk, or NULL for all
-    Py_ssize_t count
-    Py_ssize_t block_rows
-    double* dense_rows  # a row of zeros for each worker, if the rows are sparse
-    double* sums_out
-    int64_t* leaves_out
-
-
 cdef struct Walk:
     const Node* node
     const void* row
@@ -165,7 +141,10 @@ cdef inline void record(
     elif answer < trees.named:
         job.sums_out[row * width + answer] += 1
     elif width == 1:
-        job.sums_out[row] += trees.values[starts[VALUES] + answer - trees.named]
+        k = <uint32_t>tree % <uint32_t>trees.turns if trees.turns > 1 else 0
+        job.sums_out[row * trees.turns + k] += (
+            trees.values[starts[VALUES] + answer - trees.named]
+        )
     else:
         value = trees.values + (starts[VALUES] + answer - trees.named) * width
         for k in range(width):
@@ -265,14 +244,12 @@ cdef int walk_block(void* context, Py_ssize_t block, int worker) noexcept nogil:
 
 
 cdef class Walker:
-    """Takes a checked `Forest`, and then clean rows of its width."""
+    """Takes a checked `Forest`, and then clean rows of its width.
 
-    cdef Trees trees
-    cdef Py_ssize_t features
-    cdef bint has_categories
-    cdef tuple buffers
+    With `turns`, trees of one value take turns among that many columns of the sums.
+    """
 
-    def __init__(self, forest):
+    def __init__(self, forest, Py_ssize_t turns=1):
         self.buffers = starts, nodes, flags, values, sets = (
             forest.starts, forest.nodes, forest.flags, forest.values, forest.sets
         )
@@ -285,31 +262,46 @@ cdef class Walker:
             len(starts) - 1,
             values.shape[1],
             forest.named_classes,
+            turns,
         )
         self.features = forest.features
         self.has_categories = np.bitwise_or.reduce(flags) & (BY_SET | BY_HASH)
 
     def add_values(self, rows, bint has_missing, int threads, sums, chosen=None):
         """Add each tree's value to a row of `sums`: for all rows, or those chosen."""
-        cdef Job job
-        job.sums_out, job.leaves_out = <double*>address_of(sums), NULL
-        self.walk(&job, Table(rows), has_missing, chosen, threads)
+        cdef Job job = self.plan(has_missing)
+        job.sums_out = <double*>address_of(sums)
+        self.walk(&job, Table(rows), chosen, threads)
+
+    def add_round(self, Table table, bint has_missing, int threads, sums, Py_ssize_t number):
+        """Add the values of one tree for each column."""
+        cdef Job job = self.plan(has_missing)
+        job.sums_out = <double*>address_of(sums)
+        job.trees.starts += number * job.trees.turns * PARTS
+        job.trees.count = job.trees.turns
+        self.walk(&job, table, None, threads)
+
+    cdef void add_few(
+        self, const void* values, bint single, Py_ssize_t count, bint has_missing, double* sums
+    ) noexcept:
+        cdef Job job = self.plan(has_missing)
+        job.sums_out = sums
+        if single:
+            walk_few_rows(&job, <const float*>values, self.features, 0, count)
+        else:
+            walk_few_rows(&job, <const double*>values, self.features, 0, count)
 
     def leaves(self, rows, bint has_missing, int threads):
         """Return each row's leaf in each tree."""
-        cdef Job job
+        cdef Job job = self.plan(has_missing)
         result = np.empty((rows.shape[0], self.trees.count), np.int64)
         job.leaves_out = <int64_t*>address_of(result)
-        self.walk(&job, Table(rows), has_missing, None, threads)
+        self.walk(&job, Table(rows), None, threads)
         return result
 
-    cdef walk(self, Job* job, Table table, bint has_missing, chosen, int threads):
-        cdef Py_ssize_t blocks, most_rows
-        if table.rows.width != self.features:
-            raise ValueError(
-                f"X has {table.rows.width} features, but the trees have {self.features}."
-            )
-        job.trees, job.rows = self.trees, table.rows
+    cdef Job plan(self, bint has_missing) noexcept:
+        cdef Job job
+        job.trees, job.chosen, job.sums_out, job.leaves_out = self.trees, NULL, NULL, NULL
         job.care = MISSING_VALUES if has_missing else NUMBERS
         if self.has_categories:
             job.care = CATEGORIES
@@ -317,7 +309,16 @@ cdef class Walker:
         job.first_steps = bit_length(
             job.trees.starts[job.trees.count * PARTS + NODES] // job.trees.count
         ) - 1
-        job.chosen, job.count = NULL, table.rows.count
+        return job
+
+    cdef walk(self, Job* job, Table table, chosen, int threads):
+        cdef Py_ssize_t blocks, most_rows
+        if table.rows.width != self.features:
+            raise ValueError(
+                f"X has {table.rows.width} features, but the trees have {self.features}."
+            )
+        job.rows = table.rows
+        job.count = table.rows.count
         if chosen is not None:
             job.chosen, job.count = <const int64_t*>address_of(chosen), len(chosen)
         threads = min(threads, job.count * job.trees.count // SHARED_WALKS + 1)

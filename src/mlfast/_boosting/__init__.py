@@ -1,0 +1,1 @@
+"""The drivers of gradient boosting: losses, binning, and the fitted model."""

@@ -1,0 +1,54 @@
+# A value's code is the number of its column's edges that lie below it. NaN gets the code
+# after the last. The search is binary and without branches, on doubles seen as integers.
+
+from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t, uint64_t
+
+from mlfast._kernels.runtime.simd cimport bit_length
+from mlfast._kernels.trees.bits cimport ordered_bits
+
+cdef enum:
+    MOST_EDGES = 254
+    LADDER_KEYS = 256
+    SEARCHES_ABREAST = 8  # values are read, and codes written, in multiples of this
+
+
+cdef inline void make_ladder(
+    const double* edges, Py_ssize_t count, uint64_t* keys_out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        keys_out[i] = ordered_bits(edges[i])
+    keys_out[count] = ordered_bits(INFINITY)
+    for i in range(count + 1, 1 << bit_length(count + 1)):
+        keys_out[i] = ~0ULL
+
+
+cdef inline bint find_codes(
+    const uint64_t* ladder, Py_ssize_t edges, double* values, Py_ssize_t count, uint8_t* out
+) noexcept nogil:
+    """Overwrite the values, and return whether one was NaN."""
+    cdef uint64_t* keys = <uint64_t*>values
+    cdef size_t[SEARCHES_ABREAST] codes
+    cdef size_t half, further
+    cdef Py_ssize_t i, lane, groups = (count + SEARCHES_ABREAST - 1) // SEARCHES_ABREAST
+    cdef uint64_t is_nan, has_nan = 0
+    for i in range(count):
+        is_nan = -<uint64_t>(values[i] != values[i])
+        keys[i] = ordered_bits(values[i]) | is_nan
+        has_nan |= is_nan
+    for i in range(count, groups * SEARCHES_ABREAST):
+        keys[i] = 0
+    for i in range(groups):
+        for lane in range(SEARCHES_ABREAST):
+            codes[lane] = 0
+        half = (<size_t>1 << bit_length(edges + 1)) // 2
+        while half:
+            for lane in range(SEARCHES_ABREAST):
+                further = codes[lane] + half
+                if ladder[further - 1] < keys[i * SEARCHES_ABREAST + lane]:
+                    codes[lane] = further
+            half //= 2
+        for lane in range(SEARCHES_ABREAST):
+            out[i * SEARCHES_ABREAST + lane] = codes[lane]
+    return has_nan != 0
