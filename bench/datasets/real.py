@@ -29,6 +29,17 @@ def one_hot_table(path: Path, rows: int, unused: tuple[str, ...]) -> Data:
     return {"X": np.ascontiguousarray(frame.fillna(frame.median())), "y": y[chosen]}
 
 
+def coded_table(path: Path, unused: tuple[str, ...]) -> Data:
+    """Read labelled rows as float64, with strings as numbers and gaps as NaN."""
+    frame = _read_parquet(path).dropna(subset="target")
+    frame = frame.drop(columns=list(unused), errors="ignore")
+    y = frame.pop("target").to_numpy()
+    for name in frame.select_dtypes(exclude="number"):
+        codes, _ = frame[name].factorize()
+        frame[name] = np.where(codes < 0, np.nan, codes)
+    return _shuffled(X=frame.to_numpy(dtype=float), y=y)
+
+
 def map_points(path: Path, dtype: str) -> Data:
     """Read latitude and longitude, in radians."""
     degrees = _read_parquet(path)[["Latitude", "Longitude"]].to_numpy()

@@ -59,6 +59,16 @@ def fit_pyfru(pyfru: Any, job: Job, data: Data) -> Predict:
     )
 
 
+def ydf_trained(learner: Any, data: Data) -> Any:
+    try:
+        return learner.train(columns(data["X"]) | {"y": data["y"]}, verbose=0)
+    except ValueError as error:
+        if "interrupted" in str(error):  # it caught the alarm that ends slow entrants
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGALRM)
+        raise
+
+
 def fit_ydf(ydf: Any, job: Job, data: Data) -> Predict:
     is_tree, width = job.model == "tree", data["X"].shape[1]
     learner = ydf.RandomForestLearner(
@@ -72,13 +82,7 @@ def fit_ydf(ydf: Any, job: Job, data: Data) -> Predict:
         compute_oob_performances=False,
         num_threads=joblib.cpu_count(),
     )
-    try:
-        model = learner.train(columns(data["X"]) | {"y": data["y"]}, verbose=0)
-    except ValueError as error:
-        if "interrupted" in str(error):  # it caught the alarm that ends slow entrants
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGALRM)
-        raise
+    model = ydf_trained(learner, data)
     if job.classes:
         return lambda X: model.predict_class(columns(X)).astype(int)
     return lambda X: model.predict(columns(X))

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import accuracy_score, r2_score
 
-from bench.datasets.real import one_hot_table
+from bench.datasets.supervised import generated, real
 from bench.definitions import Bar, Data, Quality, Workload
 
 # name: file, training rows, columns once strings are one-hot, classes
@@ -23,8 +20,6 @@ REAL = {
     "flights": ("nycflights13.parquet", 100_000, 134, 0),
     "newsgroups": ("newsgroups_counts.npz", 9_000, 50_684, 20),
 }
-# The first two give the target away, and the others are nearly one to a row.
-UNUSED_FLIGHT_COLUMNS = ("arr_time", "air_time", "tailnum", "time_hour")
 
 
 @dataclass(frozen=True)
@@ -51,40 +46,6 @@ def assess(job: Job, data: Data, answer: Any) -> Quality:
     return Quality(float(score(data["y_test"], predicted)), True)
 
 
-def _split(X: Any, y: Any, rows: int, oddity: str) -> Data:
-    rng = np.random.default_rng(0)
-    if oddity == "missing":
-        X[rng.random(X.shape) < 0.1] = np.nan
-    train, test = slice(rows), slice(rows, rows + rows // 4)
-    data = {"X": X[train], "y": y[train], "X_test": X[test], "y_test": y[test]}
-    return data | ({"weights": rng.lognormal(size=rows)} if oddity == "weights" else {})
-
-
-def _generated(rows: int, columns: int, classes: int, oddity: str) -> Data:
-    total = rows + rows // 4
-    if classes:
-        X, y = make_classification(
-            total,
-            columns,
-            n_informative=columns // 2,
-            n_classes=classes,
-            random_state=1,
-        )
-    else:
-        X, y = make_friedman1(total, columns, noise=1.0, random_state=1)
-    return _split(np.ascontiguousarray(X), y, rows, oddity)
-
-
-def _real(path: Path, rows: int, classes: int, oddity: str) -> Data:
-    if path.suffix == ".npz":
-        X, y = sparse.csr_matrix(sparse.load_npz(path)), np.load(path)["target"]
-        order = np.random.default_rng(0).permutation(len(y))
-        return _split(X[order].astype(np.float32), y[order], rows, oddity)
-    table = one_hot_table(path, rows + rows // 4, UNUSED_FLIGHT_COLUMNS)
-    y = np.unique(table["y"], return_inverse=True)[1] if classes else table["y"]
-    return _split(table["X"], y, rows, oddity)
-
-
 def _bar(job: Job) -> Bar:
     wanted = 5.0 if job.call == "one row" else 3.0
     if job.call == "fit" and job.model != "tree" and not job.classes:
@@ -103,11 +64,11 @@ def row(
     """`data` names a real table, or gives rows, columns and classes to generate."""
     if isinstance(data, str):
         file, rows, columns, classes = REAL[data]
-        label, load = data, partial(_real, rows=rows, classes=classes, oddity=oddity)
+        label, load = data, partial(real, rows=rows, classes=classes, oddity=oddity)
     else:
         file, (rows, columns, classes) = None, data
         label = f"classes{classes}" if classes else "friedman"
-        load = partial(_generated, *data, oddity)
+        load = partial(generated, *data, oddity)
     job = Job(call, model, trees, classes, data == "newsgroups", oddity, parameters)
     words = [call, model + str(trees) * (model != "tree"), label, f"{rows}x{columns}"]
     words += [oddity] * bool(oddity) + [f"{k}={v}" for k, v in parameters.items()]
