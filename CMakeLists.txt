@@ -64,6 +64,11 @@ function(add_kernel kernel path)
                      ${PROJECT_BINARY_DIR}/c/${kernel}.c)
   add_dependencies(${target} cythonize.${module})
   target_compile_options(${target} PRIVATE ${ARGN})
+  if(kernel MATCHES "^boosting/")
+    # These kernels specialise loops by passing constants to inline functions.
+    target_compile_options(${target} PRIVATE
+                           "-DCYTHON_INLINE=inline __attribute__((always_inline))")
+  endif()
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name}
                         LIBRARY_OUTPUT_DIRECTORY ${folder})
   install(TARGETS ${target} DESTINATION mlfast/_kernels/${folder})

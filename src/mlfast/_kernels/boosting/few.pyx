@@ -39,8 +39,8 @@ cdef class Few:
         if type(X) is not ndarray:
             return None
         dtype = X.dtype
-        single = dtype is FLOAT32
-        if not (single or dtype is FLOAT64):
+        single = dtype is not FLOAT64 and dtype == FLOAT32
+        if not (single or dtype == FLOAT64):
             return None
         PyObject_GetBuffer(X, &rows, PyBUF_STRIDES)
         try:

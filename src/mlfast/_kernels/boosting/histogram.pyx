@@ -31,7 +31,7 @@ cdef enum:
     MEAN_GRADIENT = 1800  # so that all three fields fill at about the same pace
     ROW_LIMIT = 1 << 21  # of what `round_to_ints` takes
     CHUNK = 2048
-    AHEAD = 24  # rows that are prefetched
+    AHEAD = 32  # rows that are prefetched
     PASS_GROUPS = 16  # whose cells fill the first-level cache
 
 
@@ -40,6 +40,15 @@ cdef struct Load:
     int64_t magnitude  # of the gradients
     int64_t hessian
     int64_t count
+
+
+cdef struct Pass:
+    const uint8_t* codes
+    Py_ssize_t stride
+    const int32_t* rows
+    const uint64_t* words
+    Py_ssize_t count
+    uint64_t* cells
 
 
 cdef struct Chunk:
@@ -115,45 +124,42 @@ cdef void round_pairs(const Rounding* rounding, Chunk* chunk, Py_ssize_t count) 
     chunk.load = Load(total_of(gradient_sum), total_of(magnitude_sum), total_of(hessian_sum), count)
 
 
-cdef inline void add_rows(
-    const uint8_t* codes,
-    Py_ssize_t stride,
-    const int32_t* rows,
-    const uint64_t* words,
-    Py_ssize_t count,
-    uint64_t* cells,
-    int groups,
-) noexcept nogil:
+cdef inline void add_rows(Pass work, Py_ssize_t groups) noexcept nogil:
     """Load each row before the stores of the one before, which it might else wait for."""
-    cdef const uint8_t* row = codes + rows[0] * stride
-    cdef uint64_t low, high, word, next_word = words[0], next_low = load_eight(row)
-    cdef uint64_t next_high = load_eight(row + 8)
-    cdef Py_ssize_t i
-    cdef int j
-    row = codes + rows[1] * stride
-    for i in range(count):
-        prefetch(codes + rows[i + AHEAD] * stride)
-        low, high, word = next_low, next_high, next_word
-        next_low, next_high, next_word = load_eight(row), load_eight(row + 8), words[i + 1]
-        row = codes + rows[i + 2] * stride
+    cdef const uint8_t* row = work.codes + work.rows[0] * work.stride
+    cdef uint64_t low, high, word, next_low = load_eight(row), next_high = load_eight(row + 8)
+    cdef Py_ssize_t i, j
+    row = work.codes + work.rows[1] * work.stride
+    for i in range(work.count):
+        prefetch(work.codes + work.rows[i + AHEAD] * work.stride)
+        low, high, word = next_low, next_high, work.words[i]
+        next_low, next_high = load_eight(row), load_eight(row + 8)
+        row = work.codes + work.rows[i + 2] * work.stride
         for j in range(groups):
-            cells[j * CELL_STRIDE + <uint8_t>((low if j < 8 else high) >> j % 8 * 8)] += word
+            work.cells[j * CELL_STRIDE + ((low if j < 8 else high) >> j % 8 * 8 & 255)] += word
 
 
-cdef void add_pass(
-    const uint8_t* codes,
-    Py_ssize_t stride,
-    const int32_t* rows,
-    const uint64_t* words,
-    Py_ssize_t count,
-    uint64_t* cells,
-    int groups,
-) noexcept nogil:
-    """The compiler unrolls this, and so has a loop for each width."""
-    cdef int width
-    for width in range(1, PASS_GROUPS + 1):
-        if width == groups:
-            add_rows(codes, stride, rows, words, count, cells, width)
+cdef inline void add_rows_near(Pass work, Py_ssize_t groups, Py_ssize_t least) noexcept nogil:
+    if groups == least:
+        add_rows(work, least)
+    elif groups == least + 1:
+        add_rows(work, least + 1)
+    elif groups == least + 2:
+        add_rows(work, least + 2)
+    else:
+        add_rows(work, least + 3)
+
+
+cdef void add_pass(Pass work, Py_ssize_t groups) noexcept nogil:
+    """Each width has its own unrolled loop."""
+    if groups < 5:
+        add_rows_near(work, groups, 1)
+    elif groups < 9:
+        add_rows_near(work, groups, 5)
+    elif groups < 13:
+        add_rows_near(work, groups, 9)
+    else:
+        add_rows_near(work, groups, 13)
 
 
 cdef void add_entries(
@@ -171,31 +177,19 @@ cdef void add_entries(
             cells[entries[entry]] += word
 
 
-cdef void add_chunk(
-    const Binned* binned,
-    Part part,
-    const int32_t* rows,
-    const uint64_t* words,
-    Py_ssize_t count,
-    uint64_t* cells,
-) noexcept nogil:
+cdef void add_chunk(const Binned* binned, Part part, Pass work) noexcept nogil:
     cdef Py_ssize_t slab, groups, group = part.first_group
     if part.sheet:
-        add_entries(part.sheet, rows, words, count, cells)
+        add_entries(part.sheet, work.rows, work.words, work.count, work.cells)
         return
     while group < part.end_group:
         slab = group // SLAB_GROUPS
         groups = min(part.end_group, (slab + 1) * SLAB_GROUPS) - group
         groups = block_count(groups, block_count(groups, PASS_GROUPS))
-        add_pass(
-            slab_codes(binned, slab) + group % SLAB_GROUPS,
-            slab_stride(binned, slab),
-            rows,
-            words,
-            count,
-            cells + (group - part.first_group) * CELL_STRIDE,
-            groups,
-        )
+        work.codes = slab_codes(binned, slab) + group % SLAB_GROUPS
+        work.stride = slab_stride(binned, slab)
+        add_pass(work, groups)
+        work.cells += groups * CELL_STRIDE
         group += groups
 
 
@@ -371,7 +365,11 @@ cdef void count_rows(
             taken = chunk.load
             if not fits(combined(held, taken, 1)):
                 taken = fitting_rows(chunk.words + done, held)
-            add_chunk(binned, part, chunk.rows + done, chunk.words + done, taken.count, tally.cells)
+            add_chunk(
+                binned,
+                part,
+                Pass(NULL, 0, &chunk.rows[done], &chunk.words[done], taken.count, tally.cells),
+            )
             held, chunk.load = combined(held, taken, 1), combined(chunk.load, taken, -1)
             done += taken.count
             if chunk.load.count:
