@@ -19,7 +19,7 @@ from mlfast._kernels.runtime.simd cimport (
     splat_floats, splat_ints, store_ints, to_floats, vfloat, vint
 )
 from mlfast._kernels.runtime.simd_bytes cimport (
-    even_lanes, load_eight, odd_lanes, shift_down, store_paired, wrapping_product
+    even_lanes, load_eight, next_two_bytes, odd_lanes, shift_down, store_paired, wrapping_product
 )
 from mlfast._kernels.runtime.simd_gather cimport shift_and_add
 
@@ -136,7 +136,9 @@ cdef inline void add_rows(Pass work, Py_ssize_t groups) noexcept nogil:
         next_low, next_high = load_eight(row), load_eight(row + 8)
         row = work.codes + work.rows[i + 2] * work.stride
         for j in range(groups):
-            work.cells[j * CELL_STRIDE + ((low if j < 8 else high) >> j % 8 * 8 & 255)] += word
+            if j % 2 == 0:
+                low = next_two_bytes(high if j == 8 else low, j % 8 != 0)
+            work.cells[j * CELL_STRIDE + (low >> j % 2 * 8 & 255)] += word
 
 
 cdef inline void add_rows_near(Pass work, Py_ssize_t groups, Py_ssize_t least) noexcept nogil:

@@ -83,6 +83,14 @@ SIMD void store_paired(int32_t *out, vint a, vint b) {
 SIMD vint wrapping_product(vint v, uint32_t factor) { return (vint)((vunsigned)v * factor); }
 SIMD vint shift_down(vint v, int shift) { return (vint)((vunsigned)v >> shift); }
 
+SIMD uint64_t next_two_bytes(uint64_t word, int shifts) {
+    word >>= shifts ? 16 : 0;
+#ifdef __x86_64__
+    __asm__("" : "+Q"(word));
+#endif
+    return word;
+}
+
 SIMD uint64_t load_eight(const uint8_t *bytes) {
     uint64_t word;
     memcpy(&word, bytes, sizeof word);

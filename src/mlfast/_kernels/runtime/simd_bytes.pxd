@@ -31,3 +31,6 @@ cdef extern from "simd_bytes.h" nogil:
     vint wrapping_product(vint, uint32_t)
     vint shift_down(vint, int)  # logical
     uint64_t load_eight(const uint8_t*)
+    # The word, with `shifts` less its two lowest bytes, in a register whose two lowest
+    # bytes each take one instruction to read.
+    uint64_t next_two_bytes(uint64_t word, bint shifts)
