@@ -23,6 +23,13 @@ cdef struct Hand:
     bint has_partial
 
 
+# The root's histogram from tree to tree; see carry.pyx.
+cdef struct Carry:
+    double* gradients  # NULL if it is never carried
+    int32_t* others  # the planes of Hessians and counts
+    double counted_scale  # of the gradients when it was last counted, or 0
+
+
 cdef struct Crew:
     const Binned* binned
     Blocks blocks
@@ -39,6 +46,7 @@ cdef struct Crew:
     int32_t* order
     uint8_t* sparse_line
     uint8_t* allowed  # columns, for two nodes
+    Carry carry
     Ledger* free_ledgers
     Ledger* made_ledgers
 
@@ -56,8 +64,9 @@ cdef Ledger* open_ledger(Crew* crew) noexcept nogil  # NULL if memory runs out
 
 # Both are called from a task, which must return if the result is true.
 cdef bint cut_rows(Crew* crew, const Cut* cut, Py_ssize_t count) noexcept nogil
-# Counts the selected rows into the histogram of the first search. If there is a second,
-# they leave its histogram. The first, if it is `wanted`, and the second then get their `best`.
+# Counts the selected rows, if `count` is not 0, into the histogram of the first search. If
+# there is a second, they leave its histogram. The second, and the first if it is `wanted`,
+# then get their `best`.
 cdef bint examine(
     Crew* crew,
     const Rounding* rounding,

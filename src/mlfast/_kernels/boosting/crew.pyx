@@ -35,6 +35,7 @@ cdef struct Examination:
     Crew* crew
     const Rounding* rounding
     Selection selection
+    Py_ssize_t count
     Py_ssize_t shares  # 0 if the rows are not shared
     const Search* first
     bint wanted
@@ -142,7 +143,7 @@ cdef int examine_part(void* context, Py_ssize_t number, int worker) noexcept nog
     cdef Search first = job.first[0], second = job.second[0] if job.second else first
     cdef int32_t* counted = <int32_t*>first.histogram
     cdef Py_ssize_t group
-    if not job.shares:
+    if job.count and not job.shares:
         count_rows(
             binned, job.rounding, job.selection, part, &crew.hands[worker].tally, counted, False
         )
@@ -173,7 +174,7 @@ cdef bint examine(
     bint wanted,
     Search* second,
 ) noexcept nogil:
-    cdef Examination job = Examination(crew, rounding, selection, 0, first, wanted, second)
+    cdef Examination job = Examination(crew, rounding, selection, count, 0, first, wanted, second)
     cdef Py_ssize_t i, shares
     if crew.wide_part_count:
         shares = crew.threads * min(max(count // (LARGE_SHARE_ROWS * crew.threads), 1), 8)

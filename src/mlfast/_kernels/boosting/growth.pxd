@@ -42,6 +42,7 @@ cdef struct Sprout:
     Py_ssize_t count
     Py_ssize_t waiting
     Py_ssize_t room
+    bint keeps_ledgers  # of all its leaves, for the caller to carry the root and close them
 
 
 # From a task. Returns -1 if memory ran out, 1 if the job has ended, and else 0.

@@ -8,6 +8,7 @@ from libc.math cimport INFINITY, ceil
 from libc.stdlib cimport realloc
 from libc.string cimport memcpy, memset
 
+from mlfast._kernels.boosting.carry cimport keep_root, may_carry, recall_root
 from mlfast._kernels.boosting.crew cimport close_ledger, cut_rows, examine, open_ledger
 from mlfast._kernels.boosting.histogram cimport Rounding, Selection, plan_rounding
 from mlfast._kernels.boosting.matrix cimport CELLS, Binned, Feature
@@ -122,7 +123,8 @@ cdef Search plan_search(const Growth* growth, Py_ssize_t bud, Py_ssize_t side) n
 cdef void queue_or_close(Growth* growth, Py_ssize_t number, const Search* search) noexcept nogil:
     cdef Bud* bud = growth.sprout.buds + number
     if not search or not search.best.score:
-        close_ledger(growth.crew, bud.ledger)
+        if not growth.sprout.keeps_ledgers:
+            close_ledger(growth.crew, bud.ledger)
         return
     bud.split, bud.priority = search.best, -bud.count
     if growth.rules.is_best_first:
@@ -215,15 +217,14 @@ cdef int split_leaf(Growth* growth, int32_t number) noexcept nogil:
     cut.leaf, cut.new_leaf = larger.leaf, smaller.leaf
     cut.larger, cut.smaller = larger.ledger.segments, smaller.ledger.segments
     cut.reads_list = parent.is_listed and (parent.count < few or not crew.marks)
-    smaller.is_listed = cut.lists_smaller = may_split(growth, larger)
+    smaller.is_listed = cut.lists_smaller = growth.sprout.keeps_ledgers or may_split(growth, larger)
     larger.is_listed = cut.lists_larger = cut.reads_list or larger.count < few
     cut.is_thin = 2 * smaller.count < few
     if cut_rows(crew, &cut, parent.count):
         return 1
 
     cdef bint wanted = may_split(growth, smaller)
-    second.best.score = 0
-    if may_split(growth, larger):
+    if cut.lists_smaller:
         first, second = plan_search(growth, smaller - buds, 0), plan_search(growth, larger - buds, 1)
         if examine(
             crew,
@@ -236,7 +237,7 @@ cdef int split_leaf(Growth* growth, int32_t number) noexcept nogil:
         ):
             return 1
     queue_or_close(growth, smaller - buds, &first if wanted else NULL)
-    queue_or_close(growth, larger - buds, &second)
+    queue_or_close(growth, larger - buds, &second if may_split(growth, larger) else NULL)
     return 0
 
 
@@ -259,17 +260,20 @@ cdef int plant(Growth* growth) noexcept nogil:
         for row in range(binned.total):
             crew.order[row], crew.numbers[row] = row, 0
     search = plan_search(growth, 0, 0)
-    search.best.score = 0
-    if may_split(growth, root) and examine(
+    cdef double scale = growth.rounding.gradient_scale
+    cdef bint is_recalled = growth.sprout.keeps_ledgers and recall_root(crew, scale, root.ledger)
+    if examine(
         crew,
         &growth.rounding,
         Selection(NULL, crew.blocks.whole, crew.blocks.training),
-        binned.count,
+        0 if is_recalled else binned.count,
         &search,
-        True,
+        may_split(growth, root),
         NULL,
     ):
         return 1
+    if growth.sprout.keeps_ledgers and not is_recalled:
+        keep_root(crew, scale, root.ledger)
     queue_or_close(growth, 0, &search)
     return 0
 
@@ -282,12 +286,8 @@ cdef int grow(
     growth.crew, growth.rules, growth.sprout = crew, rules, sprout
     growth.seed = draw(rules.seed, tree)
     # The rounding ignores the seed, so a fit that draws nothing is the same every time.
-    growth.rounding = plan_rounding(
-        <const float*>aim.pairs + 2 * output * aim.stride,
-        aim.magnitudes[output],
-        aim.count,
-        draw(0, tree),
-    )
+    growth.rounding = plan_rounding(aim, output, draw(0, tree))
+    sprout.keeps_ledgers = may_carry(crew, aim, &growth.rounding, rules.min_leaf)
     cdef double unit = growth.rounding.hessian_scale * aim.hessian_unit
     growth.criteria = Criteria(
         crew.binned,
@@ -300,7 +300,7 @@ cdef int grow(
     cdef int status = make_room(sprout) or plant(&growth)
     while not status and sprout.waiting and (sprout.count + 1) // 2 < rules.max_leaves:
         status = make_room(sprout) or split_leaf(&growth, dequeue(sprout))
-    while sprout.waiting:
+    while sprout.waiting and not sprout.keeps_ledgers:
         sprout.waiting -= 1
         close_ledger(crew, sprout.buds[sprout.queue[sprout.waiting]].ledger)
     return status

@@ -3,13 +3,14 @@
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
-from mlfast._kernels.boosting.losses cimport Magnitudes
+from mlfast._kernels.boosting.losses cimport Aim
 from mlfast._kernels.boosting.matrix cimport Binned, Sheet
 from mlfast._kernels.boosting.partition cimport Segment
 
 
 cdef struct Rounding:
     const float* pairs
+    bint is_flat
     float gradient_scale
     float hessian_scale
     uint32_t key
@@ -35,9 +36,7 @@ cdef struct Tally:
     uint64_t* sums  # for a group's candidates, and a vector more
 
 
-cdef Rounding plan_rounding(
-    const float* pairs, Magnitudes sizes, Py_ssize_t count, uint32_t key
-) noexcept nogil
+cdef Rounding plan_rounding(const Aim* aim, Py_ssize_t output, uint32_t key) noexcept nogil
 
 # Writes the part's share of the histogram, or with `adds`, adds to it.
 cdef void count_rows(

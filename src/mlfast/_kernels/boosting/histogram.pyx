@@ -10,6 +10,7 @@ from libc.math cimport floor
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
+from mlfast._kernels.boosting.losses cimport Magnitudes
 from mlfast._kernels.boosting.matrix cimport (
     CELL_STRIDE, CELLS, SLAB_GROUPS, Feature, Group, Spread, slab_codes, slab_stride
 )
@@ -19,7 +20,7 @@ from mlfast._kernels.runtime.simd cimport (
     splat_floats, splat_ints, store_ints, to_floats, vfloat, vint
 )
 from mlfast._kernels.runtime.simd_bytes cimport (
-    even_lanes, load_eight, next_two_bytes, odd_lanes, shift_down, store_paired, wrapping_product
+    load_eight, load_evens, load_odds, next_two_bytes, shift_down, store_paired, wrapping_product
 )
 from mlfast._kernels.runtime.simd_gather cimport shift_and_add
 
@@ -57,10 +58,10 @@ cdef struct Chunk:
     Load load
 
 
-cdef Rounding plan_rounding(
-    const float* pairs, Magnitudes sizes, Py_ssize_t count, uint32_t key
-) noexcept nogil:
-    cdef double total = min(max(<double>MEAN_GRADIENT * count, 0.9 * GRADIENT_LIMIT), 2.0**30)
+cdef Rounding plan_rounding(const Aim* aim, Py_ssize_t output, uint32_t key) noexcept nogil:
+    cdef const float* pairs = <const float*>aim.pairs + 2 * output * aim.stride
+    cdef Magnitudes sizes = aim.magnitudes[output]
+    cdef double total = min(max(<double>MEAN_GRADIENT * aim.count, 0.9 * GRADIENT_LIMIT), 2.0**30)
     cdef double gradient_scale = min(
         total / sizes.gradient_sum, ROW_LIMIT / sizes.gradient_most, 1e30
     )
@@ -69,7 +70,7 @@ cdef Rounding plan_rounding(
     )
     if hessian_scale > 8:
         hessian_scale = floor(hessian_scale)  # so that Hessians of one stay exact
-    return Rounding(pairs, gradient_scale, hessian_scale, key)
+    return Rounding(pairs, aim.is_flat, gradient_scale, hessian_scale, key)
 
 
 cdef inline vfloat dither(vint hashes) noexcept nogil:
@@ -92,7 +93,7 @@ cdef void round_pairs(const Rounding* rounding, Chunk* chunk, Py_ssize_t count) 
     cdef vfloat gradient_scale = splat_floats(rounding.gradient_scale)
     cdef vfloat hessian_scale = splat_floats(rounding.hessian_scale)
     cdef vint key = splat_ints(rounding.key), zero = splat_ints(0)
-    cdef vint low, high, hashes, gradients, hessians
+    cdef vint hashes, gradients, hessians
     cdef vint gradient_sum = zero, magnitude_sum = zero, hessian_sum = zero
     cdef int32_t* words
     cdef Py_ssize_t i
@@ -100,15 +101,14 @@ cdef void round_pairs(const Rounding* rounding, Chunk* chunk, Py_ssize_t count) 
     memset(chunk.rows + count, 0, (AHEAD + LANES) * sizeof(int32_t))
     for i in range(block_count(count, LANES)):
         words = <int32_t*>(chunk.words + i * LANES)
-        low, high = load_ints(words), load_ints(words + LANES)
         hashes = wrapping_product(load_ints(chunk.rows + i * LANES) ^ key, 0x9E3779B1U)
         hashes = wrapping_product(hashes ^ shift_down(hashes, 15), 0x85EBCA6BU)
         gradients = round_to_ints(
-            multiply_add(bits_float(even_lanes(low, high)), gradient_scale, dither(hashes))
+            multiply_add(bits_float(load_evens(words)), gradient_scale, dither(hashes))
         )
         hessians = round_to_ints(
             multiply_add(
-                bits_float(odd_lanes(low, high)),
+                bits_float(load_odds(words)),
                 hessian_scale,
                 dither(shift_and_add(hashes, 12, zero)),
             )
@@ -251,12 +251,11 @@ cdef void list_candidates(
 cdef inline void unpack(
     const uint64_t* sums, Py_ssize_t vectors, int32_t* out, Py_ssize_t plane, bint adds
 ) noexcept nogil:
-    cdef vint first, second, low, high, gradients, hessians, counts
+    cdef vint low, high, gradients, hessians, counts
     cdef Py_ssize_t i
     for i in range(vectors):
-        first = load_ints(<const int32_t*>sums + 2 * i * LANES)
-        second = load_ints(<const int32_t*>sums + (2 * i + 1) * LANES)
-        low, high = even_lanes(first, second), odd_lanes(first, second)
+        low = load_evens(<const int32_t*>(sums + i * LANES))
+        high = load_odds(<const int32_t*>(sums + i * LANES))
         gradients = high >> (GRADIENT_SHIFT - 32)
         counts = low & ((1 << COUNT_BITS) - 1)
         hessians = shift_and_add(high, 32 - COUNT_BITS, shift_down(low, COUNT_BITS))
@@ -324,9 +323,12 @@ cdef Load fitting_rows(const uint64_t* words, Load held) noexcept nogil:
 
 
 cdef Py_ssize_t gather(
-    const uint64_t* pairs, Selection* selection, Py_ssize_t* used, Chunk* chunk
+    const Rounding* rounding, Selection* selection, Py_ssize_t* used, Chunk* chunk
 ) noexcept nogil:
     """Take the next rows, of which `used` of the first segment are gone, and their pairs."""
+    cdef const uint64_t* pairs = <const uint64_t*>rounding.pairs
+    cdef const uint32_t* gradients = <const uint32_t*>rounding.pairs
+    cdef uint64_t one = <uint64_t>0x3F800000 << 32  # as the second float
     cdef Py_ssize_t i, start, size, count = 0
     while selection.count and count < CHUNK:
         start = selection.segments.start + used[0]
@@ -334,7 +336,6 @@ cdef Py_ssize_t gather(
         if selection.order:
             memcpy(chunk.rows + count, selection.order + start, size * sizeof(int32_t))
         else:
-            memcpy(chunk.words + count, pairs + start, size * sizeof(uint64_t))
             for i in range(size):
                 chunk.rows[count + i] = start + i
         count += size
@@ -343,8 +344,14 @@ cdef Py_ssize_t gather(
             selection.segments += 1
             selection.count -= 1
             used[0] = 0
-    for i in range(count if selection.order else 0):
-        chunk.words[i] = pairs[chunk.rows[i]]
+    if rounding.is_flat:
+        for i in range(count):
+            chunk.words[i] = one | gradients[chunk.rows[i]]
+    elif selection.order or not count:
+        for i in range(count):
+            chunk.words[i] = pairs[chunk.rows[i]]
+    else:
+        memcpy(chunk.words, pairs + chunk.rows[0], count * sizeof(uint64_t))
     return count
 
 
@@ -361,7 +368,7 @@ cdef void count_rows(
     cdef Load taken, held = Load(0, 0, 0, 0)
     cdef Py_ssize_t done, used = 0
     while selection.count:
-        round_pairs(rounding, &chunk, gather(<uint64_t*>rounding.pairs, &selection, &used, &chunk))
+        round_pairs(rounding, &chunk, gather(rounding, &selection, &used, &chunk))
         done = 0
         while chunk.load.count:
             taken = chunk.load

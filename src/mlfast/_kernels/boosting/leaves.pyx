@@ -60,35 +60,47 @@ cdef bint out_of_memory() noexcept nogil:
     return run_within(fail, NULL, 1, 1)
 
 
-cdef inline void sum_rows(
-    const leaf_number* leaves, const real* pairs, Py_ssize_t count, Sums* sums
-) noexcept nogil:
+cdef inline void add_row(Sums* sums, const real* pairs, Py_ssize_t row, bint is_flat) noexcept nogil:
     cdef double[2] pair
+    pair[0], pair[1] = pairs[row if is_flat else 2 * row], 1 if is_flat else pairs[2 * row + 1]
+    add_pair(<double*>sums, load_pair(pair))
+
+
+cdef inline void sum_rows(
+    const leaf_number* leaves,
+    const real* pairs,
+    Py_ssize_t start,
+    Py_ssize_t end,
+    Sums* sums,
+    bint is_flat,
+) noexcept nogil:
     cdef Py_ssize_t[COPIES] places
-    cdef Py_ssize_t i, copy
-    for i in range(count // COPIES):
+    cdef Py_ssize_t copy, row = start
+    while row + COPIES <= end:
         for copy in range(COPIES):
-            places[copy] = leaves[i * COPIES + copy] * COPIES + copy
+            places[copy] = leaves[row + copy] * COPIES + copy
         for copy in range(COPIES):
-            pair[0], pair[1] = pairs[2 * (i * COPIES + copy)], pairs[2 * (i * COPIES + copy) + 1]
-            add_pair(<double*>(sums + places[copy]), load_pair(pair))
-    for i in range(count // COPIES * COPIES, count):
-        sums[leaves[i] * COPIES].gradient += pairs[2 * i]
-        sums[leaves[i] * COPIES].hessian += pairs[2 * i + 1]
+            add_row(sums + places[copy], pairs, row + copy, is_flat)
+        row += COPIES
+    for copy in range(end - row):
+        add_row(sums + leaves[row + copy] * COPIES, pairs, row + copy, is_flat)
 
 
 cdef int sum_block(void* context, Py_ssize_t block, int worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef const Aim* aim = job.aim
-    cdef Py_ssize_t start = block * job.block_rows, count = min(job.block_rows, aim.count - start)
-    cdef Py_ssize_t at = 2 * (job.leaves.output * aim.stride + start)
+    cdef Py_ssize_t start = block * job.block_rows, end = min(start + job.block_rows, aim.count)
+    cdef Py_ssize_t at = 2 * job.leaves.output * aim.stride
+    cdef const float* pairs = <const float*>aim.pairs + at
     cdef Sums* sums = job.sums + block * job.leaves.count * COPIES
-    if job.leaves.marks:
-        sum_rows(job.leaves.marks + start, <const float*>aim.pairs + at, count, sums)
+    if job.leaves.marks and aim.is_flat:
+        sum_rows(job.leaves.marks, pairs, start, end, sums, True)
+    elif job.leaves.marks:
+        sum_rows(job.leaves.marks, pairs, start, end, sums, False)
     elif aim.slopes:
-        sum_rows(job.leaves.numbers + start, <const double*>aim.pairs + at, count, sums)
+        sum_rows(job.leaves.numbers, <const double*>aim.pairs + at, start, end, sums, False)
     else:
-        sum_rows(job.leaves.numbers + start, <const float*>aim.pairs + at, count, sums)
+        sum_rows(job.leaves.numbers, pairs, start, end, sums, aim.is_flat)
     return 0
 
 

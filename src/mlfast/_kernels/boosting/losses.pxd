@@ -33,6 +33,7 @@ cdef struct Aim:
     # A weighted gradient and Hessian for each output and training row, times these units.
     # They are floats for histograms, and doubles for exact trees.
     void* pairs
+    bint is_flat  # every Hessian is 1, so only the gradients are stored
     double gradient_unit
     double hessian_unit
     double* slopes  # for exact trees: minus the unweighted gradients

@@ -12,7 +12,7 @@ from mlfast._kernels.runtime.mlfast_pool cimport block_count, run
 from mlfast._kernels.runtime.simd cimport (
     LANES, WIDE_LANES, abs_doubles, abs_floats, below_doubles, choose_doubles, float_bits,
     lane_max, lane_sum, load_doubles, max_doubles, max_floats, min_doubles, narrow,
-    splat_doubles, splat_floats, store_doubles, vdouble, vfloat, vlong
+    splat_doubles, splat_floats, store_doubles, store_floats, vdouble, vfloat, vlong
 )
 from mlfast._kernels.runtime.simd_bytes cimport store_paired
 from mlfast._kernels.runtime.simd_wide cimport sum_of_lanes
@@ -179,7 +179,8 @@ cdef void store_derivatives(
     cdef Py_ssize_t i, at = output * aim.stride + start
     cdef double* wide_pairs = <double*>aim.pairs + 2 * at
     cdef double* slopes = aim.slopes
-    cdef int32_t* pairs = <int32_t*>aim.pairs + 2 * at
+    cdef float* pairs = <float*>aim.pairs
+    cdef bint is_flat = aim.is_flat
     cdef double gradient_unit = aim.gradient_unit, hessian_unit = aim.hessian_unit
     cdef vfloat gradients, hessians, gradient_sum = splat_floats(0), hessian_sum = gradient_sum
     cdef vfloat gradient_most = gradient_sum, hessian_most = gradient_sum
@@ -192,7 +193,12 @@ cdef void store_derivatives(
     for i in range(TILE // LANES):
         gradients = weighted(tile.gradients + i * LANES, tile.weights + i * LANES, gradient_unit)
         hessians = weighted(tile.hessians + i * LANES, tile.weights + i * LANES, hessian_unit)
-        store_paired(pairs + 2 * i * LANES, float_bits(gradients), float_bits(hessians))
+        if is_flat:
+            store_floats(pairs + at + i * LANES, gradients)
+        else:
+            store_paired(
+                <int32_t*>pairs + 2 * (at + i * LANES), float_bits(gradients), float_bits(hessians)
+            )
         gradient_sum += abs_floats(gradients)
         hessian_sum += hessians
         gradient_most = max_floats(gradient_most, abs_floats(gradients))
@@ -272,6 +278,7 @@ cdef class Objective:
         aim.magnitudes = <Magnitudes*>address_of(magnitudes)
         aim.gradient_unit, aim.hessian_unit = units or (1, 1)
         aim.interpolates = units is not None
+        aim.is_flat = units is not None and aim.loss in (SQUARED, QUANTILE)
         if units is None:
             slopes = np.empty((aim.outputs, aim.stride))
             aim.slopes, self.slopes = <double*>address_of(slopes), slopes[:, :count]
@@ -280,7 +287,8 @@ cdef class Objective:
         """Use these contiguous weights from now on, or None. Rows that are swept need one."""
         self.weight_buffer, self.aim.weights = weights, NULL
         if weights is not None:
-            self.aim.weights, self.aim.interpolates = <const double*>address_of(weights), False
+            self.aim.weights = <const double*>address_of(weights)
+            self.aim.interpolates = self.aim.is_flat = False
 
     def set_delta(self, double delta):
         self.aim.delta = delta

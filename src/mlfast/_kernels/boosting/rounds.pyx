@@ -11,7 +11,8 @@ from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from mlfast._kernels.boosting.crew cimport Crew, CrewMemory
+from mlfast._kernels.boosting.carry cimport MOST_CARRIED, carry_root, is_worth_carrying
+from mlfast._kernels.boosting.crew cimport Crew, CrewMemory, Ledger, close_ledger
 from mlfast._kernels.boosting.growth cimport Bud, Rules, Sprout, grow, holds
 from mlfast._kernels.boosting.leaves cimport (
     Leaves, Sums, add_steps, damped, find_medians, needs_medians, sum_derivatives
@@ -118,6 +119,18 @@ cdef void settle_values(
         )
 
 
+cdef void pass_on_root(
+    const Aim* aim, Crew* crew, const Sprout* sprout, const double* steps
+) noexcept nogil:
+    cdef (Ledger*)[MOST_CARRIED] ledgers
+    cdef Py_ssize_t i
+    for i in range(sprout.count):
+        if not sprout.buds[i].left:
+            ledgers[sprout.buds[i].leaf] = sprout.buds[i].ledger
+            close_ledger(crew, sprout.buds[i].ledger)
+    carry_root(crew, ledgers, steps, sprout.count // 2 + 1, aim.gradient_unit)
+
+
 cdef int harvest(Job* job, Crew* crew, Py_ssize_t tree, Sprout* sprout) noexcept nogil:
     cdef Leaves leaves = Leaves(
         crew.marks, crew.numbers, sprout.count // 2 + 1, tree % job.aim.outputs
@@ -135,6 +148,8 @@ cdef int harvest(Job* job, Crew* crew, Py_ssize_t tree, Sprout* sprout) noexcept
     ):
         settle_values(job, crew.binned, sprout, sums, steps, records)
         add_steps(job.aim, leaves, crew.threads, steps)
+        if sprout.keeps_ledgers:
+            pass_on_root(job.aim, crew, sprout, steps)
     for i in range(sprout.count):
         records[i].tree = tree
     free(sums)
@@ -143,7 +158,7 @@ cdef int harvest(Job* job, Crew* crew, Py_ssize_t tree, Sprout* sprout) noexcept
 
 cdef int make_tree(void* context, Py_ssize_t index, int worker) noexcept nogil:
     cdef Job* job = <Job*>context
-    cdef Sprout sprout = Sprout(NULL, NULL, 0, 0, 0)
+    cdef Sprout sprout = Sprout(NULL, NULL, 0, 0, 0, False)
     cdef Py_ssize_t tree = job.first_tree + index
     cdef int status = grow(job.crews[worker], &job.rules, job.aim, tree, &sprout)
     if not status:
@@ -192,6 +207,9 @@ cdef class Rounds:
         for i in range(1 + (threads if self.solitary_trees else 0)):
             memory = CrewMemory()
             memory.start(binned, 1 if i else sharing, leaves > MOST_MARKS)
+            if is_worth_carrying(&objective.aim, leaves):
+                memory.crew.carry.gradients = <double*>memory.take(8 * binned.candidates)
+                memory.crew.carry.others = <int32_t*>memory.take(8 * binned.candidates)
             self.buffers.append(memory)
             self.crews[i] = &memory.crew
 

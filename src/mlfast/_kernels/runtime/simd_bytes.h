@@ -73,8 +73,16 @@ SIMD vbyte in_set(vbyte codes, const uint32_t *set) {
 #define ODD(i) 2 * i + 1
 #define FIRST_PAIRS(i) i / 2 + i % 2 * LANES
 #define LAST_PAIRS(i) i / 2 + i % 2 * LANES + LANES / 2
-SIMD vint even_lanes(vint a, vint b) { return __builtin_shufflevector(a, b, LANE_LIST(EVEN)); }
-SIMD vint odd_lanes(vint a, vint b) { return __builtin_shufflevector(a, b, LANE_LIST(ODD)); }
+#if SIMD_AVX2
+/* Loading by halves avoids shuffles across them, which are slow on AMD's processors. */
+#define HALVES(p) _mm256_loadu2_m128((const float *)(p) + 8, (const float *)(p))
+SIMD vint load_evens(const int32_t *p) { return (vint)_mm256_shuffle_ps(HALVES(p), HALVES(p + 4), 0x88); }
+SIMD vint load_odds(const int32_t *p) { return (vint)_mm256_shuffle_ps(HALVES(p), HALVES(p + 4), 0xDD); }
+#else
+#define PICKED(p, N) __builtin_shufflevector(load_ints(p), load_ints(p + LANES), LANE_LIST(N))
+SIMD vint load_evens(const int32_t *p) { return PICKED(p, EVEN); }
+SIMD vint load_odds(const int32_t *p) { return PICKED(p, ODD); }
+#endif
 SIMD void store_paired(int32_t *out, vint a, vint b) {
     store_ints(out, __builtin_shufflevector(a, b, LANE_LIST(FIRST_PAIRS)));
     store_ints(out + LANES, __builtin_shufflevector(a, b, LANE_LIST(LAST_PAIRS)));

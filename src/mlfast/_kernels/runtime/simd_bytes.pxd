@@ -23,9 +23,9 @@ cdef extern from "simd_bytes.h" nogil:
     int count_long_bits(uint64_t)
     int lowest_long_bit(uint64_t)  # anything for zero
 
-    # The lanes of two vectors laid end to end, and the reverse.
-    vint even_lanes(vint, vint)
-    vint odd_lanes(vint, vint)
+    # Each reads or writes two vectors' worth of memory.
+    vint load_evens(const int32_t*)
+    vint load_odds(const int32_t*)
     void store_paired(int32_t* out, vint evens, vint odds)
 
     vint wrapping_product(vint, uint32_t)
