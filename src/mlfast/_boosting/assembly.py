@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlfast._boosting.binning import Edges
+from mlfast._kernels.boosting.levels import SHOOT
 from mlfast._kernels.boosting.rounds import RECORD
 from mlfast._kernels.trees.structure import FLAGS, NODE
-from mlfast._trees.forest import Forest, join
-from mlfast._trees.nodes import LEAF_BITS, describe
+from mlfast._trees.forest import SET_WORDS, Forest
+from mlfast._trees.nodes import describe, leaf_thresholds
 
 
 def from_records(rounds: Sequence[bytes], edges: Edges) -> Forest:
@@ -45,9 +46,34 @@ def from_records(rounds: Sequence[bytes], edges: Edges) -> Forest:
     )
 
 
-def from_grown(trees: Sequence[Forest], values: Sequence[NDArray[Any]]) -> Forest:
+def from_shoots(trees: Sequence[bytes], features: int) -> Forest:
+    """Return the level grower's trees as the tree engine would: by their leaves."""
+    shoots = np.frombuffer(b"".join(trees), SHOOT)
+    starts = np.cumsum([0, *map(len, trees)]) // SHOOT.itemsize
+    leaf_starts = np.append(0, np.cumsum(np.diff(starts) // 2 + 1))
+    nodes = np.empty(len(shoots), NODE)
+    nodes[:] = shoots[["threshold", "feature", "child"]]
+    is_leaf = nodes["child"] == 0
+    leaves = shoots[is_leaf]
+    answers = np.arange(len(leaves)) - leaf_starts[:-1].repeat(np.diff(leaf_starts))
+    nodes["threshold"][is_leaf] = leaf_thresholds(answers)
+    return Forest(
+        np.column_stack([starts, leaf_starts, leaf_starts, np.zeros_like(starts)]),
+        nodes,
+        shoots["flags"].astype(np.uint8),
+        leaves["mean"][:, None],
+        np.empty((0, SET_WORDS), np.uint32),
+        leaves["count"],
+        leaves["weight"],
+        leaves["impurity"],
+        features=features,
+        classes=(),
+        criterion="quadratic",
+    )
+
+
+def from_grown(forest: Forest, values: Sequence[NDArray[Any]]) -> Forest:
     """Inner nodes keep the means that the trees were grown on, as in scikit-learn."""
-    forest = join(trees)
     described, starts = describe(forest), forest.node_starts
     is_leaf = forest.nodes["child"] == 0
     described.values[is_leaf, 0] = np.concatenate(values)[is_leaf]
@@ -70,4 +96,4 @@ def from_grown(trees: Sequence[Forest], values: Sequence[NDArray[Any]]) -> Fores
 def _number_leaves(nodes: NDArray[Any], starts: NDArray[np.int64]) -> None:
     (leaves,) = np.nonzero(nodes["child"] == 0)
     answers = leaves - starts[:-1].repeat(np.diff(starts) // 2 + 1)
-    nodes["threshold"][leaves] = (answers.astype(np.uint64) | LEAF_BITS).view("f8")
+    nodes["threshold"][leaves] = leaf_thresholds(answers)

@@ -1,18 +1,16 @@
 """Exact boosting on clean rows, which are ranked once, a stage at a time."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mlfast._boosting.assembly import from_grown
+from mlfast._boosting.growers import Bag, bagged, grower_for
 from mlfast._boosting.losses import Floats, Loss, weighted_quantile
 from mlfast._boosting.samples import Samples
 from mlfast._kernels.boosting.leaves import draw_subsample, settle_leaves
 from mlfast._kernels.boosting.losses import Objective
-from mlfast._kernels.trees.bootstrap import Bootstrap
 from mlfast._trees.forest import Forest, join
-from mlfast._trees.growing import Rules, Targets, grow, rank
+from mlfast._trees.growing import Rules
 
 _SEEDS = 2**31 - 1
 
@@ -31,14 +29,11 @@ class ExactFit:
         threads: int,
     ) -> None:
         self._parts = [training] if validation is None else [training, validation]
-        self._loss, self._rules, self._threads = loss, rules, threads
-        self._columns = rank(training.columns, False, rules, threads)
-        self._every_row = Bootstrap(len(training), 0, None, False)
+        self._loss, self._grower = loss, grower_for(self._parts, rules, threads)
         targets = [part.targets for part in self._parts]
         self._objective = Objective(loss, targets, len(training), None, threads)
         self._objective.scores[:] = scores.T
         self._forest = earlier
-        self._trees: list[Forest] = []
         self._values: list[Floats] = []
         # Deviances, as scikit-learn reports them.
         self._factor = 2 if loss.name in ("squared_error", "logistic") else 1
@@ -50,7 +45,7 @@ class ExactFit:
         return draw_subsample(random.uniform(size=count), max(int(share * count), 1))
 
     def add_stage(
-        self, bag: NDArray[np.bool_] | None, rate: float, random: np.random.RandomState
+        self, bag: Bag, rate: float, random: np.random.RandomState
     ) -> None:
         training, objective = self._parts[0], self._objective
         if self._loss.name == "huber":
@@ -65,23 +60,11 @@ class ExactFit:
                 "those rows."
             )
         objective.differentiate(False)
-        seeds = random.randint(_SEEDS, size=(self._loss.outputs, 1))
         for output, slopes in enumerate(objective.slopes):
-            targets = Targets(slopes[:, None], (), weights)
-            tree = grow(
-                self._columns,
-                targets,
-                self._rules,
-                self._every_row,
-                seeds[output],
-                self._threads,
-            )
-            leaves = self._leaves(tree)
-            values = settle_leaves(objective, output, leaves, len(tree.nodes), rate)
-            self._trees.append(tree)
-            self._values.append(values)
+            leaves, nodes = self._grower.grow(slopes, bag, random.randint(_SEEDS))
+            self._values.append(settle_leaves(objective, output, leaves, nodes, rate))
 
-    def training_loss(self, bag: NDArray[np.bool_] | None) -> float:
+    def training_loss(self, bag: Bag) -> float:
         weights, count = self._weigh(bag), len(self._parts[0])
         return self._mean_loss(0, count, count if weights is None else weights.sum())
 
@@ -95,27 +78,19 @@ class ExactFit:
         return self._mean_loss(len(training), end, validation.total_weight)
 
     def forest(self) -> Forest | None:
-        if self._trees:
-            grown = from_grown(self._trees, self._values)
+        if self._values:
+            grown = from_grown(self._grower.take_trees(), self._values)
             self._forest = (
                 grown if self._forest is None else join([self._forest, grown])
             )
-            self._trees, self._values = [], []
+            self._values = []
         return self._forest
 
     def _mean_loss(self, start: int, end: int, weight: float) -> float:
         total = self._factor * self._objective.total_loss(start, end)
         return total / weight if weight else float("nan")
 
-    def _weigh(self, bag: NDArray[np.bool_] | None) -> Floats | None:
-        weights = self._parts[0].weights
-        if bag is not None:
-            weights = bag.astype(np.float64) if weights is None else weights * bag
+    def _weigh(self, bag: Bag) -> Floats | None:
+        weights = bagged(self._parts[0].weights, bag)
         self._objective.weigh(weights)
         return weights
-
-    def _leaves(self, tree: Forest) -> Any:
-        leaves = [
-            tree.walker.leaves(p.columns, False, self._threads) for p in self._parts
-        ]
-        return (leaves[0] if len(leaves) == 1 else np.concatenate(leaves)).ravel()

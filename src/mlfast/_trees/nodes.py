@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mlfast._kernels.trees.structure import merge_children, prune, weakest_links
 from mlfast._trees.forest import Forest, join
 
-LEAF_BITS = np.uint64(0x7FF8 << 48)
+_LEAF_BITS = np.uint64(0x7FF8 << 48)
 
 
 @dataclasses.dataclass
@@ -65,8 +65,8 @@ class Nodes:
         answers = np.where(
             is_stored, named + is_stored.cumsum() - 1, self.values.argmax(axis=1)
         )
-        leaf_bits = answers[is_leaf].astype(np.uint64) | LEAF_BITS
-        nodes["threshold"][is_leaf], nodes["feature"][is_leaf] = leaf_bits.view("f8"), 0
+        nodes["threshold"][is_leaf] = leaf_thresholds(answers[is_leaf])
+        nodes["feature"][is_leaf] = 0
         sizes = [len(nodes), is_stored.sum(), described.sum(), len(tree.sets)]
         return dataclasses.replace(
             tree,
@@ -80,6 +80,10 @@ class Nodes:
             weights=self.weights[described],
             impurities=self.impurities[described],
         )
+
+
+def leaf_thresholds(answers: NDArray[np.integer]) -> NDArray[np.float64]:
+    return (answers.astype(np.uint64) | _LEAF_BITS).view(np.float64)
 
 
 def stores_inner_nodes(tree: Forest) -> bool:

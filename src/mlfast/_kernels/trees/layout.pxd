@@ -76,3 +76,22 @@ cdef inline double float32_limit(double threshold) noexcept nogil:
     # The middle itself rounds to the neighbour whose last bit is zero.
     middle = bits_of(0.5 * (<double>below.value + <double>above.value))
     return value_of(middle + (below.bits & 1) * (1 if below.bits < 0 else -1))
+
+
+cdef inline (double, int) threshold_between(
+    double low, double high, double wanted
+) noexcept nogil:
+    """A threshold near `wanted`, or if that is NaN near the middle, and its flags.
+
+    It sends every input the way that its float32 rounding goes, where that can be.
+    """
+    cdef double below = <float>low, above = <float>high, threshold
+    cdef bint is_middle = wanted != wanted
+    if high == INFINITY:
+        return INFINITY, 0
+    threshold = 0.5 * below + 0.5 * above if is_middle else wanted
+    threshold = float32_limit(max(threshold, below) if threshold < above else below)
+    if low <= threshold < high and fabs(above - below) != INFINITY:
+        return threshold, 0
+    threshold = 0.5 * low + 0.5 * high if is_middle else wanted
+    return threshold if low <= threshold < high else low, BEYOND_FLOAT32

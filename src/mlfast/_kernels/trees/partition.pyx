@@ -5,7 +5,7 @@ Sides are gathered as bits before any sample moves: where loads wait for the add
 of earlier stores, as on many virtual machines, that keeps the loads overlapping.
 """
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -15,13 +15,12 @@ from mlfast._kernels.trees.bits cimport draw
 from mlfast._kernels.trees.categories cimport left_categories
 from mlfast._kernels.trees.columns cimport Codes, Data, codes_for, dense_rank
 from mlfast._kernels.trees.layout cimport (
-    BEYOND_FLOAT32,
     BY_HASH,
     BY_SET,
     MISSING_RIGHT,
     SET_WORDS,
     category_goes_left,
-    float32_limit,
+    threshold_between,
 )
 from mlfast._kernels.trees.ranking cimport MISSING, Column, first_rank, is_mixed_bin
 from mlfast._kernels.trees.sparse_search cimport expand_column
@@ -208,18 +207,8 @@ cdef Gap by_categories(
 cdef inline void set_threshold(
     const Search* search, Gap gap, Fork* fork
 ) noexcept nogil:
-    """Send every input the way that its float32 rounding goes, where that can be."""
-    cdef double low = <float>gap.low, high = <float>gap.high
-    cdef bint is_random = search.problem.is_random
-    cdef double wanted = search.best.threshold if is_random else 0.5 * low + 0.5 * high
-    if gap.high == INFINITY:
-        fork.threshold = INFINITY
-        return
-    fork.threshold = float32_limit(max(wanted, low) if wanted < high else low)
-    if not gap.low <= fork.threshold < gap.high or fabs(high - low) == INFINITY:
-        wanted = wanted if is_random else 0.5 * gap.low + 0.5 * gap.high
-        fork.threshold = wanted if gap.low <= wanted < gap.high else gap.low
-        fork.flags = BEYOND_FLOAT32
+    cdef double wanted = search.best.threshold if search.problem.is_random else NAN
+    fork.threshold, fork.flags = threshold_between(gap.low, gap.high, wanted)
 
 
 cdef void divide(Search* search, Bud* left_out, Bud* right_out) noexcept nogil:
