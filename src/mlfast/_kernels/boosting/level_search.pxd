@@ -11,6 +11,7 @@ from mlfast._kernels.boosting.presort cimport Sorted
 
 cdef enum:
     FEATURES_ABREAST = 4
+    MOST_OPENINGS = 8192
 
 
 cdef struct Totals:
@@ -54,11 +55,29 @@ cdef struct Level:
     double min_weight
 
 
-# Improves on the `choices`, one for each twig of the level, with up to FEATURES_ABREAST
-# features that either all have a common bin or all have none. `scratch` has room for a mixed
-# bin's rows, and for a pointer more than the level has twigs.
+# A bin that may hold a better split than the best between bins.
+cdef struct Opening:
+    double bound  # on the gain, over the twig's weight
+    Totals left  # of the bin
+    int32_t twig
+    int32_t feature
+    int32_t bin
+
+
+# One thread's findings on a level.
+cdef struct Notes:
+    Choice* choices  # for each twig
+    Opening* openings
+    Py_ssize_t open
+    int32_t* scratch  # for a mixed bin's rows, or a pointer more than there are twigs
+
+
+# Takes up to FEATURES_ABREAST features that either all have a common bin or all have none.
 cdef void search_features(
-    const Level* level, const int32_t* features, Py_ssize_t count, Choice* choices, int32_t* scratch
+    const Level* level, const int32_t* features, Py_ssize_t count, Notes* notes
+) noexcept nogil
+cdef void refine_openings(
+    const Level* level, const Opening* openings, Py_ssize_t count, Notes* notes
 ) noexcept nogil
 
 

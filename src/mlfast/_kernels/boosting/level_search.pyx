@@ -14,16 +14,6 @@ from mlfast._kernels.runtime.simd_gather cimport add_pair, load_pair
 from mlfast._kernels.trees.bits cimport draw
 from mlfast._kernels.trees.scan cimport gain_of, merit_of
 
-cdef enum:
-    MOST_OPENINGS = 512
-
-
-cdef struct Opening:
-    double bound  # on the gain inside the bin
-    int32_t feature
-    int32_t bin
-    Totals left  # of the bin
-
 
 cdef struct Search:
     const Level* level
@@ -32,9 +22,6 @@ cdef struct Search:
     double mean
     double floor  # a gain, over the node's weight, below which no split can win
     Choice* best
-    int32_t* scratch
-    Py_ssize_t open
-    Opening[MOST_OPENINGS] openings
 
 
 cdef inline double* cells_of(const Level* level, Py_ssize_t slot, Py_ssize_t j) noexcept nogil:
@@ -181,12 +168,11 @@ cdef inline double floor_of(const Choice* choice, Totals whole) noexcept nogil:
     return gain_of(choice.merit) / whole.weight * (1 - 1e-6)
 
 
-cdef void refine(Search* search, const Opening* opening) noexcept nogil:
+cdef void refine(Search* search, const Opening* opening, int32_t* positions) noexcept nogil:
     cdef const Level* level = search.level
     cdef const Sorted* column = level.columns + opening.feature
     cdef const uint32_t* order = column.order
     cdef const int64_t* twig_of = level.twig_of
-    cdef int32_t* positions = search.scratch
     cdef Py_ssize_t i, at, row, found = 0, twig = search.twig, end = column.starts[opening.bin + 1]
     cdef uint32_t is_new = 0, is_own
     cdef Totals left = opening.left
@@ -207,15 +193,26 @@ cdef void refine(Search* search, const Opening* opening) noexcept nogil:
                 offer(search, left, opening.feature, opening.bin, positions[i + 1] & ROW_MASK)
 
 
-cdef void refine_all(Search* search) noexcept nogil:
+cdef inline Search start_search(const Level* level, Py_ssize_t twig, Notes* notes) noexcept nogil:
+    cdef Totals whole = level.twigs[twig].totals
+    cdef Choice* best = notes.choices + twig - level.first
+    return Search(level, twig, whole, whole.sum / whole.weight, floor_of(best, whole), best)
+
+
+cdef void refine_openings(
+    const Level* level, const Opening* openings, Py_ssize_t count, Notes* notes
+) noexcept nogil:
+    cdef Search search
     cdef Py_ssize_t i
-    for i in range(search.open):
-        if search.openings[i].bound >= search.floor:
-            refine(search, &search.openings[i])
-    search.open = 0
+    search.twig = -1
+    for i in range(count):
+        if openings[i].twig != search.twig:
+            search = start_search(level, openings[i].twig, notes)
+        if openings[i].bound >= search.floor:
+            refine(&search, openings + i, notes.scratch)
 
 
-cdef inline void scan_bins(Search* search, int feature, Py_ssize_t size) noexcept nogil:
+cdef inline void scan_bins(Search* search, int feature, Py_ssize_t size, Notes* notes) noexcept nogil:
     """Each excess is taken to be four units larger, which covers its rounding."""
     cdef const Level* level = search.level
     cdef const Sorted* column = level.columns + feature
@@ -243,31 +240,26 @@ cdef inline void scan_bins(Search* search, int feature, Py_ssize_t size) noexcep
             if (fabs(excess) + 4) * (fabs(excess) + 4) >= floor * spread:
                 offer(search, left, feature, code, column.starts[code + 1])
             if count > 1 and column.is_mixed[code]:
-                search.openings[search.open] = Opening(
-                    reach * reach / narrowest, feature, code, before
+                notes.openings[notes.open] = Opening(
+                    reach * reach / narrowest, before, search.twig, feature, code
                 )
-                search.open += 1
-                if search.open == MOST_OPENINGS:
-                    refine_all(search)
+                notes.open += 1
+                if notes.open == MOST_OPENINGS:
+                    refine_openings(level, notes.openings, notes.open, notes)
+                    notes.open, search.floor = 0, floor_of(search.best, search.whole)
             floor = search.floor
 
 
 cdef void search_features(
-    const Level* level, const int32_t* features, Py_ssize_t count, Choice* choices, int32_t* scratch
+    const Level* level, const int32_t* features, Py_ssize_t count, Notes* notes
 ) noexcept nogil:
     cdef Search search
     cdef Py_ssize_t k, number
-    make_histograms(level, features, count, <double**>scratch)
-    search.level, search.scratch, search.open = level, scratch, 0
+    make_histograms(level, features, count, <double**>notes.scratch)
     for number in range(level.first, level.end):
-        if not level.twigs[number].is_searched:
-            continue
-        search.twig, search.whole = number, level.twigs[number].totals
-        search.best, search.mean = choices + number - level.first, search.whole.sum / search.whole.weight
-        search.floor = floor_of(search.best, search.whole)
-        for k in range(count):
+        search = start_search(level, number, notes)
+        for k in range(count if level.twigs[number].is_searched else 0):
             if level.cell == 2:
-                scan_bins(&search, features[k], 2)
+                scan_bins(&search, features[k], 2, notes)
             else:
-                scan_bins(&search, features[k], 4)
-        refine_all(&search)
+                scan_bins(&search, features[k], 4, notes)

@@ -11,12 +11,16 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from mlfast._kernels.boosting.level_search cimport (
-    FEATURES_ABREAST, Choice, Level, Totals, Twig, outranks, search_features
+    FEATURES_ABREAST, MOST_OPENINGS, Choice, Level, Notes, Opening, Totals, Twig, outranks,
+    refine_openings, search_features
 )
 from mlfast._kernels.boosting.presort cimport ROW_MASK, Presorted, Sorted
 from mlfast._kernels.distance.table cimport Rows, Table, address_of, value_at
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, run_within
-from mlfast._kernels.runtime.simd cimport bit_length
+from mlfast._kernels.runtime.simd cimport (
+    LANES, bit_length, compress_ints, count_bits, first_lanes, load_ints, lowest_bit, mask_below,
+    sign_mask, splat_ints, store_ints
+)
 from mlfast._kernels.trees.bits cimport draw
 from mlfast._kernels.trees.layout cimport MISSING_RIGHT, Node, threshold_between
 from mlfast._kernels.trees.scan cimport gain_of
@@ -25,6 +29,8 @@ from mlfast._kernels.boosting.presort import rows_in_a_bin
 
 cdef enum:
     BLOCK = 4096
+    STRETCH = 256  # rows whose sides are all found before any is moved
+    REFINING_SHARES = 3  # of each worker's openings
     THREAD_CELLS = 3000  # the least that are worth another thread
 
 cdef double TOTAL = 2.0**51  # of the magnitudes of the terms
@@ -58,9 +64,7 @@ cdef struct Job:
     const int32_t* task_starts  # among the features
     Py_ssize_t tasks
     Py_ssize_t widest  # level that is searched
-    Choice* choices  # for each worker and twig of the level
-    int32_t* scratch
-    Py_ssize_t scratch_size
+    Notes** notes  # for each worker
     int32_t* listed
     int32_t* spare
     Twig* twigs
@@ -182,10 +186,30 @@ cdef int search_task(void* context, Py_ssize_t task, int worker) noexcept nogil:
         &job.level,
         job.features + job.task_starts[task],
         job.task_starts[task + 1] - job.task_starts[task],
-        job.choices + worker * job.widest,
-        job.scratch + worker * job.scratch_size,
+        job.notes[worker],
     )
     return 0
+
+
+cdef int refine_task(void* context, Py_ssize_t task, int worker) noexcept nogil:
+    cdef const Job* job = <Job*>context
+    cdef const Notes* notes = job.notes[task % job.threads]
+    cdef Py_ssize_t start = task // job.threads * notes.open // REFINING_SHARES
+    cdef Py_ssize_t end = (task // job.threads + 1) * notes.open // REFINING_SHARES
+    refine_openings(&job.level, notes.openings + start, end - start, job.notes[worker])
+    return 0
+
+
+cdef void agree(const Job* job) noexcept nogil:
+    """Give every worker the best choices of all."""
+    cdef Choice* best = job.notes[0].choices
+    cdef Py_ssize_t i, worker, width = job.level.end - job.level.first
+    for worker in range(1, job.threads):
+        for i in range(width):
+            if outranks(job.notes[worker].choices + i, best + i):
+                best[i] = job.notes[worker].choices[i]
+    for worker in range(1, job.threads):
+        memcpy(job.notes[worker].choices, best, width * sizeof(Choice))
 
 
 cdef double value_beside(
@@ -200,11 +224,25 @@ cdef double value_beside(
     return value_at(&job.rows, row * job.rows.width + choice.feature)
 
 
+cdef inline unsigned sides_of(
+    const Job* job, const Choice* choice, const Node* node, const int32_t* rows, const int32_t* sides
+) noexcept nogil:
+    """The mask of the rows that go right, from how far each bin is before the split's."""
+    cdef unsigned right = sign_mask(load_ints(sides))
+    cdef unsigned unsure = mask_below(load_ints(sides), splat_ints(1)) ^ right
+    cdef Py_ssize_t lane
+    while unsure and job.level.columns[choice.feature].is_mixed[choice.bin]:
+        lane, unsure = lowest_bit(unsure), unsure & (unsure - 1)
+        if value_at(&job.rows, rows[lane] * job.rows.width + node.feature) > node.threshold:
+            right |= 1 << lane
+    return right
+
+
 cdef int divide(void* context, Py_ssize_t index, int worker) noexcept nogil:
     """Sort the rows of a twig that has been split into its children."""
     cdef const Job* job = <Job*>context
     cdef Py_ssize_t number = job.level.first + index
-    cdef const Choice* choice = job.choices + index
+    cdef const Choice* choice = job.notes[0].choices + index
     cdef Shoot* shoot = job.shoots + number
     if not shoot.node.child:
         return 0
@@ -213,17 +251,35 @@ cdef int divide(void* context, Py_ssize_t index, int worker) noexcept nogil:
     cdef int32_t* rows = job.listed + twig.start
     cdef int32_t* spare = job.spare + twig.start
     cdef int64_t* leaves = job.leaves
-    cdef Py_ssize_t i, row, is_right, moved = 0, left = number + shoot.node.child
-    cdef uint16_t last = choice.bin
-    cdef bint is_mixed = job.level.columns[choice.feature].is_mixed[last]
-    for i in range(twig.totals.count):
-        row = rows[i]
-        is_right = codes[row] > last
-        if is_mixed and codes[row] == last:
-            is_right = value_at(&job.rows, row * job.rows.width + choice.feature) > shoot.node.threshold
-        rows[i - moved] = spare[moved] = row
-        leaves[row] = left + is_right
-        moved += is_right
+    cdef Py_ssize_t i, count, done = 0, moved = 0, left = number + shoot.node.child
+    cdef int32_t[STRETCH + LANES] these
+    cdef int32_t[STRETCH + LANES] sides
+    cdef int32_t[STRETCH + LANES] lefts
+    cdef int32_t[STRETCH + LANES] rights
+    cdef int32_t last = choice.bin
+    cdef unsigned goes_right
+    cdef Py_ssize_t on_left, on_right
+    while done < twig.totals.count:
+        count = min(<Py_ssize_t>STRETCH, twig.totals.count - done)
+        memcpy(these, rows + done, count * sizeof(int32_t))
+        for i in range(count):
+            sides[i] = last - codes[these[i]]
+        store_ints(sides + count, splat_ints(1))
+        store_ints(these + count, splat_ints(0))
+        on_left = on_right = 0
+        for i in range(block_count(count, LANES)):
+            goes_right = sides_of(job, choice, &shoot.node, these + i * LANES, sides + i * LANES)
+            compress_ints(lefts + on_left, load_ints(these + i * LANES), first_lanes(LANES) ^ goes_right)
+            compress_ints(rights + on_right, load_ints(these + i * LANES), goes_right)
+            on_left += LANES - count_bits(goes_right)
+            on_right += count_bits(goes_right)
+        memcpy(rows + done - moved, lefts, (count - on_right) * sizeof(int32_t))
+        memcpy(spare + moved, rights, on_right * sizeof(int32_t))
+        for i in range(count - on_right):
+            leaves[lefts[i]] = left
+        for i in range(on_right):
+            leaves[rights[i]] = left + 1
+        done, moved = done + count, moved + on_right
     memcpy(rows + choice.left.count, spare, moved * sizeof(int32_t))
     return 0
 
@@ -268,14 +324,18 @@ cdef bint grow_level(Job* job, bint is_last) noexcept nogil:
         job.weight_scale / job.target_scale * job.weight_scale / job.target_scale
         / job.twigs[0].totals.weight
     )
-    memset(job.choices, 0, job.threads * job.widest * sizeof(Choice))
+    for worker in range(job.threads):
+        memset(job.notes[worker].choices, 0, width * sizeof(Choice))
+        job.notes[worker].open = 0
+    # Bins are refined last, when the best splits between them rule out the most.
     if run_within(search_task, job, job.tasks, job.threads):
         return True
+    agree(job)
+    if run_within(refine_task, job, REFINING_SHARES * job.threads, job.threads):
+        return True
+    agree(job)
     for i in range(width):
-        choice = job.choices + i
-        for worker in range(1, job.threads):
-            if outranks(choice + worker * job.widest, choice):
-                choice[0] = choice[worker * job.widest]
+        choice = job.notes[0].choices + i
         if choice.merit and not gain_of(choice.merit) * unit * (1 + 1e-9) < job.min_decrease:
             add_children(job, level.first + i, choice, end)
             end += 2
@@ -389,9 +449,15 @@ cdef class Levels:
         level.twig_of = job.leaves = <int64_t*>self.keep(self.leaves)
         level.twigs = job.twigs = <Twig*>self.keep(np.empty((4 * job.widest, sizeof(Twig)), np.uint8))
         job.shoots = <Shoot*>self.keep(np.empty(4 * job.widest, SHOOT))
-        job.choices = <Choice*>self.keep(np.empty((job.threads, job.widest, sizeof(Choice)), np.uint8))
-        job.scratch_size = 2 * max(rows_in_a_bin(count), job.widest) + 32
-        job.scratch = <int32_t*>self.keep(np.empty((job.threads, job.scratch_size), np.int32))
+        job.notes = <Notes**>self.keep(np.empty(job.threads, np.intp))
+        for j in range(job.threads):
+            job.notes[j] = <Notes*>self.keep(np.empty(128, np.uint8))  # a cache line apart
+            job.notes[j][0] = Notes(
+                <Choice*>self.keep(np.empty((job.widest + 2, sizeof(Choice)), np.uint8)),
+                <Opening*>self.keep(np.empty((MOST_OPENINGS, sizeof(Opening)), np.uint8)),
+                0,
+                <int32_t*>self.keep(np.empty(2 * max(rows_in_a_bin(count), job.widest) + 32, "i4")),
+            )
         job.block_sums = <double*>self.keep(np.empty((block_count(count, BLOCK), 3)))
 
     cdef void* keep(self, array) except? NULL:
