@@ -35,7 +35,7 @@ class Booster:
     """Tree `t` adds `rate` times its value to score `t % loss.outputs`."""
 
     def __init__(
-        self, forest: Forest, loss: Loss, baseline: Floats, rate: float = 1.0
+        self, forest: Forest, loss: Loss, baseline: Floats, rate: float = 1.0, *, needs_finite: bool = False
     ) -> None:
         if forest.classes or forest.outputs != 1 or len(forest) % loss.outputs:
             raise ValueError("the trees do not make whole rounds of one value each.")
@@ -45,7 +45,7 @@ class Booster:
         self.baseline = np.array(baseline, np.float64)
         self._forest = dataclasses.replace(forest, values=forest.values * float(rate))
         self._walker = Walker(self._forest, loss.outputs)
-        self.score_few = Few(self._walker, self.baseline).score
+        self.few = Few(self._walker, self.baseline, needs_finite)
 
     def score(
         self,

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import logit
 
+from mlfast._base.threads import thread_count
+from mlfast._kernels.boosting.links import class_probabilities
 from mlfast._kernels.boosting.quantiles import quantile
 
 Floats = NDArray[np.float64]
 
 _EPSILON = np.finfo(np.float64).eps
+_SHARED_SCORES = 4096
 _LOG_LINKED = ("poisson", "gamma")
 
 
@@ -50,18 +53,12 @@ class Loss(NamedTuple):
         return np.asarray(logit(shares[:, 1:]) / self._logit_per_score)
 
     def means(self, scores: Floats) -> Floats:
-        return np.exp(scores.ravel()) if self.name in _LOG_LINKED else scores.ravel()
+        flat = scores.ravel()
+        return np.exp(flat) if self.name in _LOG_LINKED else flat
 
     def probabilities(self, scores: Floats) -> Floats:
-        if self.name == "softmax":
-            shares = scores - scores.max(axis=1, keepdims=True)
-            np.exp(shares, out=shares)
-            shares /= shares.sum(axis=1, keepdims=True)
-            return np.asarray(shares)
-        shares = np.empty((len(scores), 2))
-        logits = scores if self.name == "logistic" else self._logit_per_score * scores
-        np.subtract(1.0, expit(logits, shares[:, 1:]), shares[:, :1])
-        return shares
+        threads = thread_count() if scores.size > _SHARED_SCORES else 1
+        return class_probabilities(scores, self._logit_per_score, threads)
 
     def units(self, targets: Floats, baseline: Floats) -> tuple[float, float]:
         """Return powers of two that bring gradients and Hessians near 1."""

@@ -6,12 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from mlfast._base.estimator import Estimator, fitted_method
 from mlfast._base.scores import accuracy, r2
 from mlfast._base.targets import as_real_targets, check_classes, check_targets
 from mlfast._boosting.booster import Booster
 from mlfast._boosting.losses import Floats, Loss, class_loss
+from mlfast._kernels.boosting.few import Few
 from mlfast._sklearn.boosting import stock_loss
 
 
@@ -19,9 +21,29 @@ class Boosting(Estimator):
     _booster: Booster
     _fitted_loss: Loss
 
-    def _raw_predict(self, X: Any) -> Floats:
-        """Return the scores by row and output."""
+    def _few(self) -> Few | None:
+        """Return the short way for a few plain rows, if this model can take it."""
         raise NotImplementedError
+
+    def _checked_scores(self, X: Any) -> Floats:
+        raise NotImplementedError
+
+    def _raw_predict(self, X: Any, n_threads: int | None = None) -> Floats:
+        """Return the scores by row and output."""
+        few = self._few()
+        scores = None if few is None else few.scores(X)
+        return self._checked_scores(X) if scores is None else scores
+
+    def _predict_scored(self, X: Any) -> Any:
+        raise NotImplementedError
+
+    def _predict_checked(self, X: Any) -> Any:
+        """Do what `fitted_method` does, which would add a sixth to one row's time."""
+        if "_stock" in self.__dict__:
+            return self._current_stock().predict(X)
+        if "n_features_in_" not in self.__dict__:
+            check_is_fitted(self)
+        return self._predict_scored(X)
 
     def _staged_raw_predict(self, X: Any) -> Iterator[Floats]:
         raise NotImplementedError
@@ -58,10 +80,14 @@ class BoostedClasses(Boosting):
     # Whether a score of exactly zero means the second of two classes.
     _is_zero_positive: ClassVar[bool]
 
-    @fitted_method
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any) -> Any:
         """Return the class with the highest score."""
-        return self._labels(self._raw_predict(X))
+        few = self._few()
+        labels = few and few.labels(X, self.classes_, self._is_zero_positive)
+        return self._predict_checked(X) if labels is None else labels
+
+    def _predict_scored(self, X: Any) -> Any:
+        return self._labels(self._checked_scores(X))
 
     @fitted_method
     def predict_proba(self, X: Any) -> Floats:
@@ -108,10 +134,14 @@ class BoostedClasses(Boosting):
 
 
 class BoostedValues(Boosting):
-    @fitted_method
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any) -> Any:
         """Return the predicted values."""
-        return self._fitted_loss.means(self._raw_predict(X))
+        few = self._few()
+        scores = few and few.flat_scores(X)
+        return self._predict_checked(X) if scores is None else self._fitted_loss.means(scores)
+
+    def _predict_scored(self, X: Any) -> Any:
+        return self._fitted_loss.means(self._checked_scores(X))
 
     @fitted_method
     def staged_predict(self, X: Any) -> Iterator[Floats]:

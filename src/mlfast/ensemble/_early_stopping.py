@@ -76,7 +76,7 @@ class _Judge:
             {} if samples.weights is None else {"sample_weight": samples.weights}
         )
         self._model = object.__new__(type(model))
-        vars(self._model).update(vars(model), _raw_predict=self._score)
+        vars(self._model).update(vars(model), _checked_scores=self._score)
         self._scorer = check_scoring(self._model, model.scoring)
 
     def __call__(self) -> float:

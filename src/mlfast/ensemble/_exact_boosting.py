@@ -19,6 +19,7 @@ from mlfast._boosting.booster import Booster
 from mlfast._boosting.exact import ExactFit
 from mlfast._boosting.losses import Floats
 from mlfast._boosting.samples import Samples
+from mlfast._kernels.boosting.few import Few
 from mlfast._sklearn.boosting import stock_constant
 from mlfast._sklearn.trees import from_stock_tree
 from mlfast._trees.forest import Forest
@@ -299,7 +300,7 @@ class ExactBoosting(Boosting, ViewedForest):
         self._booster = self._make_booster(self._forest)
 
     def _make_booster(self, forest: Forest) -> Booster:
-        return Booster(forest, self._fitted_loss, self._baseline(), self.learning_rate)
+        return Booster(forest, self._fitted_loss, self._baseline(), self.learning_rate, needs_finite=True)
 
     def _current_booster(self) -> Booster:
         forest, booster = self._current_forest(), self._booster
@@ -314,11 +315,13 @@ class ExactBoosting(Boosting, ViewedForest):
     def _score_rows(self, rows: Any, threads: int) -> Floats:
         return self._current_booster().score(rows, threads, self._initial_scores(rows))
 
-    def _raw_predict(self, X: Any) -> Floats:
-        if self._constant is not None and "feature_names_in_" not in self.__dict__:
-            scores = self._current_booster().score_few(X, True)
-            if scores is not None:
-                return scores
+    def _few(self) -> Few | None:
+        attributes = self.__dict__
+        if attributes.get("_constant") is None or "feature_names_in_" in attributes:
+            return None
+        return self._current_booster().few
+
+    def _checked_scores(self, X: Any) -> Floats:
         threads = thread_count()
         return self._score_rows(check_rows(self, X, threads, reset=False), threads)
 

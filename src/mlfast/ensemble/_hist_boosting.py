@@ -20,6 +20,7 @@ from mlfast._boosting.booster import Booster
 from mlfast._boosting.histograms import HistogramFit
 from mlfast._boosting.losses import Floats
 from mlfast._boosting.samples import Samples
+from mlfast._kernels.boosting.few import Few
 from mlfast._sklearn.boosting import stock_predictors
 from mlfast._trees.forest import Forest
 from mlfast._trees.nodes import shares
@@ -246,12 +247,14 @@ class HistBoosting(Boosting):
     def _query_columns(self, X: Any) -> Columns:
         return check_columns(self, X, self._categories)
 
-    def _raw_predict(self, X: Any, n_threads: int | None = None) -> Floats:
-        if self._categories is None and "feature_names_in_" not in self.__dict__:
-            scores = self._booster.score_few(X, False)
-            if scores is not None:
-                return scores
-        return self._booster.score(self._query_columns(X), thread_count(n_threads))
+    def _few(self) -> Few | None:
+        attributes = self.__dict__
+        if "_booster" not in attributes or "feature_names_in_" in attributes:
+            return None
+        return self._booster.few if attributes["_categories"] is None else None
+
+    def _checked_scores(self, X: Any) -> Floats:
+        return self._booster.score(self._query_columns(X), thread_count())
 
     def _staged_raw_predict(self, X: Any) -> Iterator[Floats]:
         return self._booster.score_by_round(self._query_columns(X), thread_count())

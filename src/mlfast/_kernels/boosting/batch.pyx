@@ -90,16 +90,17 @@ cdef inline void find_leaves(
     for number in range(job.test_starts[tree], job.test_starts[tree + 1]):
         test = job.tests + number
         leaf, new_leaf = as_bytes(splat_ints(test.leaf)), as_bytes(splat_ints(test.new_leaf))
-        if test.line >= 0:
-            line, limit = lines + test.line, as_bytes(splat_ints(test.limit))
+        line, limit = lines + test.line, as_bytes(splat_ints(test.limit))
+        if test.line < 0:
             for i in range(VECTORS):
-                moves = below_bytes(limit, load_bytes(line + i * BYTE_LANES))
-                leaves[i] = choose_bytes(moves & equal_bytes(leaves[i], leaf), new_leaf, leaves[i])
-        else:
-            line = lines + ~test.line
-            for i in range(VECTORS):
-                moves = in_set(load_bytes(line + i * BYTE_LANES), job.sets + test.limit * SET_WORDS)
-                leaves[i] = choose_bytes(moves & equal_bytes(leaves[i], leaf), new_leaf, leaves[i])
+                moves = in_set(
+                    load_bytes(lines + ~test.line + i * BYTE_LANES), job.sets + test.limit * SET_WORDS
+                )
+                store_bytes(<int8_t*>out + i * BYTE_LANES, ~moves)
+            line, limit = <int8_t*>out, splat_bytes(-1)
+        for i in range(VECTORS):
+            moves = below_bytes(limit, load_bytes(line + i * BYTE_LANES))
+            leaves[i] = choose_bytes(moves & equal_bytes(leaves[i], leaf), new_leaf, leaves[i])
     for i in range(VECTORS):
         store_bytes(<int8_t*>out + i * BYTE_LANES, leaves[i])
 

@@ -29,8 +29,9 @@ cdef inline bint find_codes(
 ) noexcept nogil:
     """Overwrite the values, and return whether one was NaN."""
     cdef uint64_t* keys = <uint64_t*>values
-    cdef size_t[SEARCHES_ABREAST] codes
-    cdef size_t half, further
+    cdef (const uint64_t*)[SEARCHES_ABREAST] places
+    cdef const uint64_t* further
+    cdef size_t half
     cdef Py_ssize_t i, lane, groups = (count + SEARCHES_ABREAST - 1) // SEARCHES_ABREAST
     cdef uint64_t is_nan, has_nan = 0
     for i in range(count):
@@ -41,14 +42,14 @@ cdef inline bint find_codes(
         keys[i] = 0
     for i in range(groups):
         for lane in range(SEARCHES_ABREAST):
-            codes[lane] = 0
+            places[lane] = ladder
         half = (<size_t>1 << bit_length(edges + 1)) // 2
         while half:
             for lane in range(SEARCHES_ABREAST):
-                further = codes[lane] + half
-                if ladder[further - 1] < keys[i * SEARCHES_ABREAST + lane]:
-                    codes[lane] = further
+                further = places[lane] + half
+                if (further - 1)[0] < keys[i * SEARCHES_ABREAST + lane]:
+                    places[lane] = further
             half //= 2
         for lane in range(SEARCHES_ABREAST):
-            out[i * SEARCHES_ABREAST + lane] = codes[lane]
+            out[i * SEARCHES_ABREAST + lane] = places[lane] - ladder
     return has_nan != 0

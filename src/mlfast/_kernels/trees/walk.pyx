@@ -30,6 +30,7 @@ from mlfast._kernels.trees.layout cimport (
 cdef enum:
     WALKS = 256  # in flight
     ABREAST = 8
+    SHALLOW_ABREAST = 10
     STEPS = 4  # between looks for walks that have ended
     BLOCK_ROWS = 1 << 14
     BLOCK_BYTES = 1 << 22
@@ -193,6 +194,30 @@ cdef void walk_few_rows(
         tree = last
 
 
+cdef void walk_shallow_trees(
+    const Job* shared, const real* row, Py_ssize_t number
+) noexcept nogil:
+    """One row of plain numbers, where dropping the walks that have ended would not pay."""
+    cdef Job job = shared[0]
+    cdef (const Node*)[SHALLOW_ABREAST] nodes
+    cdef Py_ssize_t i, tree, first = 0, last = job.trees.count - 1
+    cdef int32_t goes_on
+    while first <= last:
+        for i in range(SHALLOW_ABREAST):
+            tree = min(first + i, last)
+            nodes[i] = job.trees.nodes + job.trees.starts[tree * PARTS + NODES]
+        goes_on = True
+        while goes_on:
+            goes_on = False
+            for i in range(SHALLOW_ABREAST):
+                nodes[i] = step(&job, nodes[i], row, 0, NUMBERS)
+                goes_on |= nodes[i].child
+        for i in range(SHALLOW_ABREAST):
+            if first + i <= last:
+                record(&job, nodes[i], first + i, number)
+        first += SHALLOW_ABREAST
+
+
 cdef void walk_dense(
     const Job* job, const real* values, Py_ssize_t start, Py_ssize_t end
 ) noexcept nogil:
@@ -286,7 +311,14 @@ cdef class Walker:
     ) noexcept:
         cdef Job job = self.plan(has_missing)
         job.sums_out = sums
-        if single:
+        cdef Py_ssize_t i
+        if job.care == NUMBERS:
+            for i in range(count):
+                if single:
+                    walk_shallow_trees(&job, <const float*>values + i * self.features, i)
+                else:
+                    walk_shallow_trees(&job, <const double*>values + i * self.features, i)
+        elif single:
             walk_few_rows(&job, <const float*>values, self.features, 0, count)
         else:
             walk_few_rows(&job, <const double*>values, self.features, 0, count)
