@@ -26,6 +26,10 @@ def public_members(owner):
     return [name for name in dir(owner) if not name.startswith("_")]
 
 
+def is_histogram_booster(make):
+    return make.__name__.startswith("HistGradientBoosting")
+
+
 def is_overridden(make, name):
     owner = next(base for base in make.__mro__ if name in vars(base))
     member = vars(owner)[name]
@@ -45,7 +49,8 @@ def test_overridden_methods_keep_their_signatures(make):
         parameters = inspect.signature(method).parameters.values()
         return [(p.name, p.kind, p.default) for p in parameters]
 
-    assert public_members(make) == public_members(make._stock_class)
+    added = ["feature_importances_"] if is_histogram_booster(make) else []
+    assert public_members(make) == sorted(public_members(make._stock_class) + added)
     for name in public_members(make):
         if isinstance(getattr(make, name), property):
             continue
@@ -56,7 +61,9 @@ def test_overridden_methods_keep_their_signatures(make):
 def test_the_stock_class_is_the_parent_of_the_same_name(make):
     assert issubclass(make, make._stock_class)
     assert make.__name__ == make._stock_class.__name__
-    assert make().__sklearn_tags__() == make._stock_class().__sklearn_tags__()
+    expected = make._stock_class().__sklearn_tags__()
+    expected.input_tags.sparse |= is_histogram_booster(make)
+    assert make().__sklearn_tags__() == expected
 
 
 @pytest.mark.parametrize("make", ESTIMATORS)

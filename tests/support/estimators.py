@@ -37,7 +37,7 @@ ESTIMATORS = tuple(_public_estimators())
 
 def stock_twin(estimator):
     """Return scikit-learn's estimator with the same parameters."""
-    return estimator._stock_class(**estimator.get_params())
+    return estimator._stock_class(**estimator.get_params(deep=False))
 
 
 def sample_data(estimator, rows=60, columns=3, seed=0):

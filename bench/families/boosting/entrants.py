@@ -230,7 +230,7 @@ ENTRANTS = [
         "catboost",
         "catboost",
         fit_catboost,
-        # For more classes it grows one tree a round, and it encodes categories otherwise.
+        # It has one tree a round for all classes, and its own coding of categories.
         lambda job: fits_histograms(job) and job.classes <= 2 and not job.categorical,
     ),
     entrant(

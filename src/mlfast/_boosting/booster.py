@@ -35,7 +35,13 @@ class Booster:
     """Tree `t` adds `rate` times its value to score `t % loss.outputs`."""
 
     def __init__(
-        self, forest: Forest, loss: Loss, baseline: Floats, rate: float = 1.0, *, needs_finite: bool = False
+        self,
+        forest: Forest,
+        loss: Loss,
+        baseline: Floats,
+        rate: float = 1.0,
+        *,
+        needs_finite: bool = False,
     ) -> None:
         if forest.classes or forest.outputs != 1 or len(forest) % loss.outputs:
             raise ValueError("the trees do not make whole rounds of one value each.")
@@ -54,7 +60,7 @@ class Booster:
         start: Floats | None = None,
         chosen: NDArray[np.int64] | None = None,
     ) -> Floats:
-        """Return scores by row and output. `start` replaces the baseline, and is used up."""
+        """Return scores by row and output, added into `start` or to the baseline."""
         count = row_count(columns) if chosen is None else len(chosen)
         if count > FEW_ROWS and not sparse.issparse(columns) and self._batch:
             scores = np.empty((count, self.loss.outputs)) if start is None else start

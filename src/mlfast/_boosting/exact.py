@@ -44,15 +44,19 @@ class ExactFit:
         count = len(self._parts[0])
         return draw_subsample(random.uniform(size=count), max(int(share * count), 1))
 
-    def add_stage(
-        self, bag: Bag, rate: float, random: np.random.RandomState
-    ) -> None:
-        training, objective = self._parts[0], self._objective
+    def adapt_loss(self) -> None:
+        """Before each stage, Huber's bend moves to a quantile of the errors."""
+        training = self._parts[0]
         if self._loss.name == "huber":
-            errors = np.abs(training.targets - objective.scores[0, : len(training)])
-            objective.set_delta(
+            errors = np.abs(
+                training.targets - self._objective.scores[0, : len(training)]
+            )
+            self._objective.set_delta(
                 weighted_quantile(errors, training.weights, self._loss.level)
             )
+
+    def add_stage(self, bag: Bag, rate: float, random: np.random.RandomState) -> None:
+        objective = self._objective
         weights = self._weigh(bag)
         if weights is not None and not weights.any():
             raise ValueError(

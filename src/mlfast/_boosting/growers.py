@@ -41,7 +41,9 @@ class AnyTrees:
             self._threads,
         )
         self._trees.append(tree)
-        leaves = [tree.walker.leaves(p.columns, False, self._threads) for p in self._parts]
+        leaves = [
+            tree.walker.leaves(p.columns, False, self._threads) for p in self._parts
+        ]
         return np.concatenate(leaves).ravel(), len(tree.nodes)
 
     def take_trees(self) -> Forest:
@@ -54,7 +56,9 @@ class ShallowTrees:
 
     def __init__(self, parts: list[Samples], rules: Rules, threads: int) -> None:
         training, others = parts[0], parts[1].columns if len(parts) > 1 else None
-        self._levels = Levels(training.columns, others, training.weights, rules, threads)
+        self._levels = Levels(
+            training.columns, others, training.weights, rules, threads
+        )
         self._width = training.columns.shape[1]
         self._trees: list[bytes] = []
 
@@ -67,7 +71,9 @@ class ShallowTrees:
         return from_shoots(trees, int(self._width))
 
 
-def grower_for(parts: list[Samples], rules: Rules, threads: int) -> AnyTrees | ShallowTrees:
+def grower_for(
+    parts: list[Samples], rules: Rules, threads: int
+) -> AnyTrees | ShallowTrees:
     rows, weights = parts[0].columns, parts[0].weights
     count, width = rows.shape
     # Every node scans every bin, so the last level's nodes must not be far smaller.
@@ -78,7 +84,10 @@ def grower_for(parts: list[Samples], rules: Rules, threads: int) -> AnyTrees | S
         and cells <= min(4 * count + 256, _MOST_CELLS // width)
         and rules.max_depth <= 12
         and count <= _MOST_ROWS
-        and (weights is None or weights.max() <= _WEIGHT_RANGE * weights[weights > 0].min())
+        and (
+            weights is None
+            or weights.max() <= _WEIGHT_RANGE * weights[weights > 0].min()
+        )
     )
     return (ShallowTrees if is_shallow else AnyTrees)(parts, rules, threads)
 

@@ -103,8 +103,8 @@ class Layout:
         self.candidates = int(padded.sum())
         if self.candidates > _MOST_CANDIDATES:
             raise ValueError(
-                f"The features have {self.candidates:,} possible splits in all, and the "
-                f"limit is {_MOST_CANDIDATES:,}: lower max_bins."
+                f"The features have {self.candidates:,} possible splits in all, and "
+                f"the limit is {_MOST_CANDIDATES:,}: lower max_bins."
             )
         groups["first_candidate"] = _sums_before(padded)
         groups["totals"] = groups["first_candidate"] + counts

@@ -74,4 +74,16 @@ CASES = [
         partial(friedman, 3_000, 10),
         correlation,
     ),
+    Case(
+        "ensemble.HistGradientBoostingRegressor",
+        "generated",
+        partial(friedman, 50_000, 10),
+        correlation,
+    ),
+    Case(
+        "ensemble.GradientBoostingRegressor",
+        "generated",
+        partial(friedman, 3_000, 10),
+        correlation,
+    ),
 ]

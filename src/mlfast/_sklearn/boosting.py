@@ -46,7 +46,7 @@ def stock_constant(loss: Loss, constant: Floats) -> Any:
 
 
 def stock_predictors(forest: Forest, outputs: int) -> list[list[Any]]:
-    """Features keep their places in X; scikit-learn would put categorical ones first."""
+    """Features keep their places; scikit-learn would put categorical ones first."""
     trees = [_stock_predictor(forest.tree(index)) for index in range(len(forest))]
     return [trees[first : first + outputs] for first in range(0, len(trees), outputs)]
 

@@ -20,6 +20,7 @@ from mlfast._sklearn.boosting import stock_loss
 class Boosting(Estimator):
     _booster: Booster
     _fitted_loss: Loss
+    classes_: NDArray[Any]
 
     def _few(self) -> Few | None:
         """Return the short way for a few plain rows, if this model can take it."""
@@ -83,7 +84,7 @@ class BoostedClasses(Boosting):
     def predict(self, X: Any) -> Any:
         """Return the class with the highest score."""
         few = self._few()
-        labels = few and few.labels(X, self.classes_, self._is_zero_positive)
+        labels = few.labels(X, self.classes_, self._is_zero_positive) if few else None
         return self._predict_checked(X) if labels is None else labels
 
     def _predict_scored(self, X: Any) -> Any:
@@ -126,7 +127,7 @@ class BoostedClasses(Boosting):
         self.classes_ = classes
         return codes.astype(np.float64), class_loss(self.loss, len(classes))
 
-    def _labels(self, scores: Floats) -> NDArray[Any]:
+    def _labels(self, scores: Floats) -> Any:
         if scores.shape[1] > 1:
             return self.classes_.take(scores.argmax(axis=1))
         compare = np.greater_equal if self._is_zero_positive else np.greater
@@ -137,8 +138,12 @@ class BoostedValues(Boosting):
     def predict(self, X: Any) -> Any:
         """Return the predicted values."""
         few = self._few()
-        scores = few and few.flat_scores(X)
-        return self._predict_checked(X) if scores is None else self._fitted_loss.means(scores)
+        scores = few.flat_scores(X) if few else None
+        return (
+            self._predict_checked(X)
+            if scores is None
+            else self._fitted_loss.means(scores)
+        )
 
     def _predict_scored(self, X: Any) -> Any:
         return self._fitted_loss.means(self._checked_scores(X))

@@ -49,7 +49,9 @@ class HistGradientBoostingClassifier(
         code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
         if unseen := [label for label in distinct.tolist() if label not in code_of]:
             raise ValueError(f"y_val contains previously unseen labels: {unseen[:10]}")
-        return np.array([code_of[label] for label in distinct.tolist()], float)[places]
+        return np.array([code_of[each] for each in distinct.tolist()], float).take(
+            places
+        )
 
     def _weigh_classes(self, targets: Floats, weights: Floats | None) -> Floats | None:
         if self.class_weight is None:
@@ -58,7 +60,7 @@ class HistGradientBoostingClassifier(
         if isinstance(self.class_weight, str):
             factors = balancing_factors(codes[:, None], None)
         else:
-            # scikit-learn looks the keys up among the classes' numbers, not their labels.
+            # scikit-learn takes the keys for the classes' numbers, so those work too.
             is_labelled = self.class_weight.keys() <= set(self.classes_.tolist())
             keys = self.classes_ if is_labelled else np.arange(len(self.classes_))
             by_class = compute_sample_weight(self.class_weight, keys)
@@ -106,9 +108,9 @@ class GradientBoostingClassifier(
 
     Examples
     --------
-    >>> model = GradientBoostingClassifier().fit([[0], [1], [5]], ["low", "low", "high"])
+    >>> model = GradientBoostingClassifier().fit([[0], [1], [5]], ["a", "a", "b"])
     >>> model.predict([[2], [4]]).tolist()
-    ['low', 'high']
+    ['a', 'b']
     """
 
     _stock_class = ensemble.GradientBoostingClassifier
@@ -128,8 +130,8 @@ class GradientBoostingClassifier(
         totals = np.bincount(samples.targets.astype(np.intp), samples.weights)
         if (count := np.count_nonzero(totals)) < 2:
             raise ValueError(
-                f"y contains {count} class after sample_weight trimmed classes with zero "
-                "weights, while a minimum of 2 classes are required."
+                f"y contains {count} class after sample_weight trimmed classes with "
+                "zero weights, while a minimum of 2 classes are required."
             )
 
 

@@ -84,7 +84,7 @@ class _Judge:
 
     def _score(self, X: Any) -> Floats:
         if X is self._rows:
-            return np.ascontiguousarray(self._fit.scores[self._places])
+            return np.array(self._fit.scores[self._places], order="C")
         baseline, forest = self._model._baseline_prediction[0], self._fit.forest()
         columns = self._model._query_columns(X)
         if forest is None:

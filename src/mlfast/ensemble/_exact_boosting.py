@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -87,6 +88,8 @@ class ExactBoosting(Boosting, ViewedForest):
         "_generator_state",
     )
     _view = "estimators_"
+    _constant: Floats | None  # what the default `init` predicts
+    _generator_state: Any
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, monitor: Any = None
@@ -135,8 +138,8 @@ class ExactBoosting(Boosting, ViewedForest):
     ) -> None:
         if getattr(self, "criterion", "deprecated") != "deprecated":
             warn(
-                "The parameter `criterion` is deprecated and has no effect. Leave it to "
-                "its default value to avoid this warning.",
+                "The parameter `criterion` is deprecated and has no effect. Leave it "
+                "to its default value to avoid this warning.",
                 FutureWarning,
             )
         threads, is_warm = thread_count(), "_forest" in self.__dict__
@@ -162,8 +165,13 @@ class ExactBoosting(Boosting, ViewedForest):
             self._fit_start(training)
             scores = [self._starting_scores(part.columns) for part in parts]
             earlier, random = None, check_random_state(self.random_state)
-        template = self._blank_member()
-        template.is_categorical_ = None
+        template = SimpleNamespace(
+            **self._tree_parameters(),
+            criterion="squared_error",
+            is_categorical_=None,
+            monotonic_cst=None,
+            n_features_in_=self.n_features_in_,
+        )
         rules = rules_for(
             template, "best", Targets(training.targets[:, None], (), None)
         )
@@ -261,6 +269,7 @@ class ExactBoosting(Boosting, ViewedForest):
         recent = np.full(self.n_iter_no_change or 0, np.inf)
         self.n_estimators_ = first
         for stage in range(first, self.n_estimators):
+            fit.adapt_loss()
             bag = fit.draw_bag(self.subsample, random) if self.subsample < 1 else None
             if bag is not None:
                 previous = out_of_bag[stage - 1] if stage else fit.training_loss(~bag)
@@ -300,7 +309,13 @@ class ExactBoosting(Boosting, ViewedForest):
         self._booster = self._make_booster(self._forest)
 
     def _make_booster(self, forest: Forest) -> Booster:
-        return Booster(forest, self._fitted_loss, self._baseline(), self.learning_rate, needs_finite=True)
+        return Booster(
+            forest,
+            self._fitted_loss,
+            self._baseline(),
+            self.learning_rate,
+            needs_finite=True,
+        )
 
     def _current_booster(self) -> Booster:
         forest, booster = self._current_forest(), self._booster
@@ -332,23 +347,21 @@ class ExactBoosting(Boosting, ViewedForest):
         return self._current_booster().score_by_round(rows, threads, start)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "init_" and self.__dict__.get("_constant") is not None:
-            return stock_constant(self._fitted_loss, self._constant)
+        if name == "init_" and (constant := self.__dict__.get("_constant")) is not None:
+            return stock_constant(self._fitted_loss, constant)
         return super().__getattr__(name)
 
-    def _blank_member(self) -> DecisionTreeRegressor:
-        parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
-        member = DecisionTreeRegressor(**parameters)
-        member.n_features_in_ = self.n_features_in_
-        return member
+    def _tree_parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _TREE_PARAMETERS}
 
     def _make_view(self) -> NDArray[Any]:
         members = np.empty(len(self._forest), object)
         for index in range(len(members)):
-            members[index] = member = self._blank_member()
-            vars(member).update(
+            members[index] = member = DecisionTreeRegressor(**self._tree_parameters())
+            member.__dict__.update(
                 is_categorical_=None,
                 max_features_=self.max_features_,
+                n_features_in_=self.n_features_in_,
                 n_outputs_=1,
                 _category_counts=None,
                 _forest=self._forest.tree(index),

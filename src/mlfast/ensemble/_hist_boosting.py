@@ -77,6 +77,7 @@ class HistBoosting(Boosting):
         "_forest",
         "_random_seed",
     )
+    _fitted_with_sw: bool
     _forest: Forest
 
     def fit(
@@ -89,7 +90,7 @@ class HistBoosting(Boosting):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Grow the trees. `X_val` and `y_val` replace the rows held out to stop early."""
+        """Grow the trees. `X_val` and `y_val` replace the held-out rows."""
         return self._fit(
             X,
             y,
@@ -220,8 +221,8 @@ class HistBoosting(Boosting):
             held = samples.draw(count, self._random_seed, by_class=is_classifier(self))
         if not held.any():
             raise ValueError(
-                f"validation_fraction={size} cannot divide {len(samples)} sample(s) into "
-                "training and validation rows."
+                f"validation_fraction={size} cannot divide {len(samples)} sample(s) "
+                "into training and validation rows."
             )
         return [samples.take(np.flatnonzero(rows)) for rows in (~held, held)]
 
@@ -241,7 +242,11 @@ class HistBoosting(Boosting):
                 break
         if self.verbose:
             print(f"Fit {fit.round_count * self.n_trees_per_iteration_} trees.")
-        histories = [*(stopping.histories if stopping else ()), [], []]
+        histories: list[list[float]] = [
+            *(stopping.histories if stopping else ()),
+            [],
+            [],
+        ]
         self.train_score_, self.validation_score_ = map(np.array, histories[:2])
 
     def _query_columns(self, X: Any) -> Columns:

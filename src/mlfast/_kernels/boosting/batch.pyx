@@ -93,9 +93,8 @@ cdef inline void find_leaves(
         line, limit = lines + test.line, as_bytes(splat_ints(test.limit))
         if test.line < 0:
             for i in range(VECTORS):
-                moves = in_set(
-                    load_bytes(lines + ~test.line + i * BYTE_LANES), job.sets + test.limit * SET_WORDS
-                )
+                moves = load_bytes(lines + ~test.line + i * BYTE_LANES)
+                moves = in_set(moves, job.sets + test.limit * SET_WORDS)
                 store_bytes(<int8_t*>out + i * BYTE_LANES, ~moves)
             line, limit = <int8_t*>out, splat_bytes(-1)
         for i in range(VECTORS):

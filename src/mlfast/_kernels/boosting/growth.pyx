@@ -147,15 +147,14 @@ cdef void list_left_codes(const Feature* feature, Split* split) noexcept nogil:
 cdef void aim_cut(Crew* crew, const Split* split, bint left_moves, Cut* cut) noexcept nogil:
     cdef const Binned* binned = crew.binned
     cdef const Feature* feature = binned.features + split.feature
+    cdef const uint8_t* table
     cdef Py_ssize_t i, j = feature.column
     memcpy(cut.moving, split.categories, sizeof(cut.moving))
     if feature.table >= 0:
         memset(cut.moving, 0, sizeof(cut.moving))
+        table = binned.tables + <Py_ssize_t>feature.table * CELLS
         for i in range(CELLS):
-            cut.moving[i // 32] |= (
-                <uint32_t>holds(split.categories, binned.tables[<Py_ssize_t>feature.table * CELLS + i])
-                << i % 32
-            )
+            cut.moving[i // 32] |= <uint32_t>holds(split.categories, table[i]) << i % 32
     for i in range(0 if left_moves else 8):
         cut.moving[i] = ~cut.moving[i]
     if feature.group < binned.dense_groups:
@@ -213,7 +212,8 @@ cdef int split_leaf(Growth* growth, int32_t number) noexcept nogil:
 
     list_left_codes(crew.binned.features + parent.split.feature, &parent.split)
     aim_cut(crew, &parent.split, left_moves, &cut)
-    cut.blocks, cut.order, cut.marks, cut.numbers = &crew.blocks, crew.order, crew.marks, crew.numbers
+    cut.blocks, cut.order = &crew.blocks, crew.order
+    cut.marks, cut.numbers = crew.marks, crew.numbers
     cut.leaf, cut.new_leaf = larger.leaf, smaller.leaf
     cut.larger, cut.smaller = larger.ledger.segments, smaller.ledger.segments
     cut.reads_list = parent.is_listed and (parent.count < few or not crew.marks)
@@ -225,7 +225,8 @@ cdef int split_leaf(Growth* growth, int32_t number) noexcept nogil:
 
     cdef bint wanted = may_split(growth, smaller)
     if cut.lists_smaller:
-        first, second = plan_search(growth, smaller - buds, 0), plan_search(growth, larger - buds, 1)
+        first = plan_search(growth, smaller - buds, 0)
+        second = plan_search(growth, larger - buds, 1)
         if examine(
             crew,
             &growth.rounding,

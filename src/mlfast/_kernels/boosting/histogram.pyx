@@ -164,25 +164,24 @@ cdef void add_pass(Pass work, Py_ssize_t groups) noexcept nogil:
         add_rows_near(work, groups, 13)
 
 
-cdef void add_entries(
-    const Sheet* sheet, const int32_t* rows, const uint64_t* words, Py_ssize_t count, uint64_t* cells
-) noexcept nogil:
+cdef void add_entries(const Sheet* sheet, Pass work) noexcept nogil:
+    cdef const int32_t* rows = work.rows
     cdef const int64_t* starts = sheet.starts
     cdef const int32_t* entries = sheet.entries
     cdef Py_ssize_t i, entry
     cdef uint64_t word
-    for i in range(count):
+    for i in range(work.count):
         prefetch(starts + rows[i + AHEAD])
         prefetch(entries + starts[rows[i + AHEAD // 2]])
-        word = words[i]
+        word = work.words[i]
         for entry in range(starts[rows[i]], starts[rows[i] + 1]):
-            cells[entries[entry]] += word
+            work.cells[entries[entry]] += word
 
 
 cdef void add_chunk(const Binned* binned, Part part, Pass work) noexcept nogil:
     cdef Py_ssize_t slab, groups, group = part.first_group
     if part.sheet:
-        add_entries(part.sheet, work.rows, work.words, work.count, work.cells)
+        add_entries(part.sheet, work)
         return
     while group < part.end_group:
         slab = group // SLAB_GROUPS

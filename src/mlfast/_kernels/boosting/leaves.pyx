@@ -60,7 +60,9 @@ cdef bint out_of_memory() noexcept nogil:
     return run_within(fail, NULL, 1, 1)
 
 
-cdef inline void add_row(Sums* sums, const real* pairs, Py_ssize_t row, bint is_flat) noexcept nogil:
+cdef inline void add_row(
+    Sums* sums, const real* pairs, Py_ssize_t row, bint is_flat
+) noexcept nogil:
     cdef double[2] pair
     pair[0], pair[1] = pairs[row if is_flat else 2 * row], 1 if is_flat else pairs[2 * row + 1]
     add_pair(<double*>sums, load_pair(pair))

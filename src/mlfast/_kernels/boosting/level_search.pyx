@@ -45,7 +45,8 @@ cdef inline void count_rows(
     cdef const int32_t* rows = level.rows + twig.start
     cdef Py_ssize_t i, k, row = rows[0]
     for k in range(count):
-        codes[k], cells[k] = level.columns[features[k]].codes, cells_of(level, twig.slot, features[k])
+        codes[k] = level.columns[features[k]].codes
+        cells[k] = cells_of(level, twig.slot, features[k])
     for i in range(twig.totals.count):
         # All loads come before the stores, whose addresses they might have to wait for.
         for k in range(count):
@@ -212,7 +213,9 @@ cdef void refine_openings(
             refine(&search, openings + i, notes.scratch)
 
 
-cdef inline void scan_bins(Search* search, int feature, Py_ssize_t size, Notes* notes) noexcept nogil:
+cdef inline void scan_bins(
+    Search* search, int feature, Py_ssize_t size, Notes* notes
+) noexcept nogil:
     """Each excess is taken to be four units larger, which covers its rounding."""
     cdef const Level* level = search.level
     cdef const Sorted* column = level.columns + feature

@@ -19,7 +19,7 @@ from mlfast._kernels.distance.table cimport Rows, Table, address_of, value_at
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, run_within
 from mlfast._kernels.runtime.simd cimport (
     LANES, bit_length, compress_ints, count_bits, first_lanes, load_ints, lowest_bit, mask_below,
-    sign_mask, splat_ints, store_ints
+    sign_mask, splat_ints, store_ints, vint
 )
 from mlfast._kernels.trees.bits cimport draw
 from mlfast._kernels.trees.layout cimport MISSING_RIGHT, Node, threshold_between
@@ -225,11 +225,11 @@ cdef double value_beside(
 
 
 cdef inline unsigned sides_of(
-    const Job* job, const Choice* choice, const Node* node, const int32_t* rows, const int32_t* sides
+    const Job* job, const Choice* choice, const Node* node, const int32_t* rows, vint sides
 ) noexcept nogil:
     """The mask of the rows that go right, from how far each bin is before the split's."""
-    cdef unsigned right = sign_mask(load_ints(sides))
-    cdef unsigned unsure = mask_below(load_ints(sides), splat_ints(1)) ^ right
+    cdef unsigned right = sign_mask(sides)
+    cdef unsigned unsure = mask_below(sides, splat_ints(1)) ^ right
     cdef Py_ssize_t lane
     while unsure and job.level.columns[choice.feature].is_mixed[choice.bin]:
         lane, unsure = lowest_bit(unsure), unsure & (unsure - 1)
@@ -257,7 +257,7 @@ cdef int divide(void* context, Py_ssize_t index, int worker) noexcept nogil:
     cdef int32_t[STRETCH + LANES] lefts
     cdef int32_t[STRETCH + LANES] rights
     cdef int32_t last = choice.bin
-    cdef unsigned goes_right
+    cdef unsigned goes_right, every = first_lanes(LANES)
     cdef Py_ssize_t on_left, on_right
     while done < twig.totals.count:
         count = min(<Py_ssize_t>STRETCH, twig.totals.count - done)
@@ -268,8 +268,10 @@ cdef int divide(void* context, Py_ssize_t index, int worker) noexcept nogil:
         store_ints(these + count, splat_ints(0))
         on_left = on_right = 0
         for i in range(block_count(count, LANES)):
-            goes_right = sides_of(job, choice, &shoot.node, these + i * LANES, sides + i * LANES)
-            compress_ints(lefts + on_left, load_ints(these + i * LANES), first_lanes(LANES) ^ goes_right)
+            goes_right = sides_of(
+                job, choice, &shoot.node, these + i * LANES, load_ints(sides + i * LANES)
+            )
+            compress_ints(lefts + on_left, load_ints(these + i * LANES), every ^ goes_right)
             compress_ints(rights + on_right, load_ints(these + i * LANES), goes_right)
             on_left += LANES - count_bits(goes_right)
             on_right += count_bits(goes_right)
@@ -284,7 +286,9 @@ cdef int divide(void* context, Py_ssize_t index, int worker) noexcept nogil:
     return 0
 
 
-cdef void add_children(Job* job, Py_ssize_t number, const Choice* choice, Py_ssize_t left) noexcept nogil:
+cdef void add_children(
+    Job* job, Py_ssize_t number, const Choice* choice, Py_ssize_t left
+) noexcept nogil:
     cdef const Twig* twig = job.twigs + number
     cdef Shoot* shoot = job.shoots + number
     cdef Totals right = Totals(
@@ -377,7 +381,7 @@ cdef int route_block(void* context, Py_ssize_t block, int worker) noexcept nogil
     cdef int32_t[BLOCK] waiting
     cdef const Rows* rows
     cdef const Node* node
-    cdef Py_ssize_t i, row, _, count = 0
+    cdef Py_ssize_t i, row, goes_right, _, count = 0
     for row in range(block * BLOCK, min((block + 1) * BLOCK, job.rows.count + job.others.count)):
         waiting[count] = row
         count += row >= job.rows.count or job.leaves[row] < 0
@@ -388,9 +392,8 @@ cdef int route_block(void* context, Py_ssize_t block, int worker) noexcept nogil
             row, node = waiting[i], &job.shoots[job.leaves[waiting[i]]].node
             rows = &job.rows if row < job.rows.count else &job.others
             row -= 0 if row < job.rows.count else job.rows.count
-            job.leaves[waiting[i]] += node.child + (
-                (value_at(rows, row * rows.width + node.feature) > node.threshold) & (node.child > 0)
-            )
+            goes_right = value_at(rows, row * rows.width + node.feature) > node.threshold
+            job.leaves[waiting[i]] += node.child + (goes_right & (node.child > 0))
     return 0
 
 
@@ -428,14 +431,16 @@ cdef class Levels:
         if weights is not None:
             job.weights = <const double*>self.keep(weights)
         job.threads = min(threads, count * width // THREAD_CELLS + 1)
-        job.max_depth, job.min_split, level.min_leaf = rules.max_depth, rules.min_split, rules.min_leaf
+        job.max_depth, job.min_split = rules.max_depth, rules.min_split
+        level.min_leaf = rules.min_leaf
         job.min_weight_share, job.min_decrease = rules.min_weight_share, rules.min_impurity_decrease
         job.widest, level.cell = 1 << (job.max_depth - 1), 2 if weights is None else 4
         level.count_limit = 1 << bit_length(count)
 
         bins = np.array([level.columns[j].bins for j in range(width)], np.intp)
         has_common = np.array([level.columns[j].common >= 0 for j in range(width)])
-        self.plan_tasks(bins > 1, has_common)
+        is_mixed = np.array([level.columns[j].is_mixed[0] for j in range(width)], bool)
+        self.plan_tasks((bins > 1) | is_mixed, has_common)
         # Whole cache lines for each column, since threads write to neighbouring ones.
         sizes = (bins + 3) // 4 * 4
         level.first_cells = <Py_ssize_t*>self.keep(sizes.cumsum() - sizes)
@@ -447,7 +452,7 @@ cdef class Levels:
         job.spare = <int32_t*>self.keep(np.empty(count, np.int32))
         self.leaves = np.empty(count + job.others.count, np.int64)
         level.twig_of = job.leaves = <int64_t*>self.keep(self.leaves)
-        level.twigs = job.twigs = <Twig*>self.keep(np.empty((4 * job.widest, sizeof(Twig)), np.uint8))
+        level.twigs = job.twigs = <Twig*>self.keep(np.empty(4 * job.widest * sizeof(Twig), "u1"))
         job.shoots = <Shoot*>self.keep(np.empty(4 * job.widest, SHOOT))
         job.notes = <Notes**>self.keep(np.empty(job.threads, np.intp))
         for j in range(job.threads):

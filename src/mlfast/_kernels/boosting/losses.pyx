@@ -184,11 +184,15 @@ cdef void store_derivatives(
     cdef double gradient_unit = aim.gradient_unit, hessian_unit = aim.hessian_unit
     cdef vfloat gradients, hessians, gradient_sum = splat_floats(0), hessian_sum = gradient_sum
     cdef vfloat gradient_most = gradient_sum, hessian_most = gradient_sum
+    cdef vdouble size = splat_doubles(0)
     if slopes:
         for i in range(TILE):
             slopes[at + i] = -tile.gradients[i]
             wide_pairs[2 * i] = tile.gradients[i] * tile.weights[i]
             wide_pairs[2 * i + 1] = tile.hessians[i] * tile.weights[i]
+        for i in range(TILE // WIDE_LANES):
+            size += abs_doubles(load_doubles(tile.gradients + i * WIDE_LANES))
+        job.magnitudes_out[block * aim.outputs + output].gradient_sum += sum_of_lanes(size)
         return
     for i in range(TILE // LANES):
         gradients = weighted(tile.gradients + i * LANES, tile.weights + i * LANES, gradient_unit)

@@ -92,7 +92,8 @@ cdef void settle_values(
             totals[left].hessian + totals[left + 1].hessian,
         )
         out[i].count, out[i].weight = buds[i].count, totals[i].hessian / job.aim.hessian_unit
-        out[i].value = newton_value(job, totals[i])
+        # As in scikit-learn, a tree without a split takes no Newton step.
+        out[i].value = newton_value(job, totals[i]) if leaves > 1 else 0
         falls[i] = -out[i].value * totals[i].gradient / job.aim.gradient_unit
         if left:
             out[i].child, out[i].gain = left - i, max(falls[left] + falls[left + 1] - falls[i], 0.0)

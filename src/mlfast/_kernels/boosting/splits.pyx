@@ -183,7 +183,8 @@ cdef void finish_search(Search* search) noexcept nogil:
     cdef Split split
     if not search.run_score:
         return
-    split = locate(search, numeric_run(search, search.run_feature, search.run_end), search.run_score)
+    cdef Run run = numeric_run(search, search.run_feature, search.run_end)
+    split = locate(search, run, search.run_score)
     split.feature, search.run_score = search.run_feature, 0
     while split.candidate >= binned.features[split.feature].candidates:
         split.candidate -= binned.features[split.feature].candidates

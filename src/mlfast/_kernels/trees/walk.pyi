@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mlfast._kernels.distance.table import Table
+
 class Walker:
     def __init__(self, forest: Any, turns: int = 1) -> None: ...
     def add_values(
@@ -12,6 +14,14 @@ class Walker:
         threads: int,
         sums: NDArray[np.float64],
         chosen: NDArray[np.int64] | None = None,
+    ) -> None: ...
+    def add_round(
+        self,
+        table: Table,
+        has_missing: bool,
+        threads: int,
+        sums: NDArray[np.float64],
+        number: int,
     ) -> None: ...
     def leaves(
         self, rows: Any, has_missing: bool, threads: int
