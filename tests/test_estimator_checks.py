@@ -19,6 +19,8 @@ VARIANTS = [
 
 def expected_failures(estimator):
     """Those of scikit-learn's own class, and no others."""
+    if type(estimator).__name__ == "Ridge":
+        return {"check_non_transformer_estimators_n_iter": "a direct solve has None"}
     if not getattr(estimator, "bootstrap", False):
         return {}
     reason = "a weight is a chance to be drawn, which equals repeats only on average"

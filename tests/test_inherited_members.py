@@ -15,9 +15,11 @@ REVIEWED = {
     "get_feature_names_out": "reads _n_features_out and the input names, which we set",
     "get_metadata_routing": "reads signatures, which match scikit-learn's",
     "get_params": "reads constructor parameters only",
+    "set_callbacks": "stores them, and our fit warns that it calls none",
     "set_fit_request": "is generated from the signature of our fit",
     "set_output": "wraps our transform and fit_transform",
     "set_params": "writes constructor parameters only",
+    "set_partial_fit_request": "is generated from the signature of our partial_fit",
     "set_score_request": "is generated from the signature of our score",
 }
 

@@ -17,7 +17,13 @@ from mlfast.neighbors import (
     KNeighborsTransformer,
     RadiusNeighborsClassifier,
 )
-from tests.support.estimators import ESTIMATORS, answers, assert_same, sample_data
+from tests.support.estimators import (
+    ESTIMATORS,
+    answers,
+    assert_same,
+    sample_data,
+    skip_unless_accepted,
+)
 
 X, Y = sample_data(KNeighborsClassifier())
 
@@ -44,6 +50,7 @@ def named_frame(values):
 @pytest.mark.parametrize("container", [np.float32, named_frame, sparse.csr_matrix])
 @pytest.mark.parametrize("make", ESTIMATORS)
 def test_copies_answer_alike(make, container, tmp_path):
+    skip_unless_accepted(make(), container)
     rows = container(X)
     model = make()
     set_random_state(model)
@@ -72,6 +79,7 @@ def test_an_unfitted_estimator_stays_unfitted(make):
 @pytest.mark.parametrize("container", [named_frame, sparse.csr_array])
 @pytest.mark.parametrize("make", ESTIMATORS)
 def test_a_pickle_names_only_numpy_and_the_estimator(make, container):
+    skip_unless_accepted(make(), container)
     modules = set()
 
     class Recording(pickle.Unpickler):

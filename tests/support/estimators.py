@@ -5,6 +5,7 @@ import inspect
 import pkgutil
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import is_classifier
@@ -46,6 +47,12 @@ def sample_data(estimator, rows=60, columns=3, seed=0):
     X = rng.random((rows, columns))
     y = X[:, 0] + rng.random(rows)
     return X, (1.5 * y).astype(int) if is_classifier(estimator) else y
+
+
+def skip_unless_accepted(estimator, container):
+    is_sparse = sparse.issparse(container(np.ones((1, 3))))
+    if is_sparse and not estimator.__sklearn_tags__().input_tags.sparse:
+        pytest.skip("takes dense rows only, like scikit-learn's")
 
 
 def answers(estimator, X):

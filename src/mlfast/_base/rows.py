@@ -33,7 +33,7 @@ def check_rows(
     With `reset`, record its width and column names on the estimator; otherwise compare
     them. With `is_graph`, the entries of a sparse X are neither sorted nor summed.
     """
-    rows = _numeric_rows(estimator, X, reset, ensure_all_finite=True)
+    rows = numeric_rows(estimator, X, reset, ensure_all_finite=True)
     return clean_rows(estimator, rows, threads, is_graph=is_graph)
 
 
@@ -41,7 +41,7 @@ def check_rows_with_missing(
     estimator: Any, X: Any, threads: int, *, reset: bool
 ) -> tuple[Any, bool]:
     """Return X as clean rows, in which dense ones may hold NaN, and whether they do."""
-    rows = _numeric_rows(estimator, X, reset, ensure_all_finite=False)
+    rows = numeric_rows(estimator, X, reset, ensure_all_finite=False)
     return clean_rows_with_missing(estimator, rows, threads)
 
 
@@ -59,7 +59,7 @@ def clean_rows_with_missing(
     return rows, True
 
 
-def _numeric_rows(estimator: Any, X: Any, reset: bool, ensure_all_finite: bool) -> Any:
+def numeric_rows(estimator: Any, X: Any, reset: bool, ensure_all_finite: bool) -> Any:
     rows, names = (X, None) if type(X) is np.ndarray else _unwrap(X)
     is_plain = (
         rows is not None
@@ -123,7 +123,7 @@ def _unwrap_frame(frame: Any) -> tuple[Any, list[str] | None]:
     name_types = set(map(type, names))
     if name_types not in ({str}, {int}) or not frame.columns.is_unique:
         return None, None
-    values = frame.to_numpy(dtype=np.result_type(*map(_float_dtype, dtypes)))
+    values = frame.to_numpy(dtype=np.result_type(*map(float_dtype, dtypes)))
     return values, names if str in name_types else None
 
 
@@ -140,10 +140,10 @@ def _take_columns(
         return True
     fitted = attributes.get("feature_names_in_")
     same_names = names is None if fitted is None else names == list(fitted)
-    return same_names and width == attributes["n_features_in_"]
+    return same_names and width == attributes.get("n_features_in_")
 
 
-def _float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Choose float32 for itself and for the integers that it holds exactly."""
     if dtype.kind == "f":
         return _FLOAT32 if dtype.itemsize == 4 else _FLOAT64
@@ -151,7 +151,7 @@ def _float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _as_floats(values: NDArray[Any]) -> NDArray[Any]:
-    dtype, flags = _float_dtype(values.dtype), values.flags
+    dtype, flags = float_dtype(values.dtype), values.flags
     if values.dtype == dtype and flags.c_contiguous and flags.aligned:
         return values
     return np.array(values, dtype=dtype, order="C")

@@ -158,3 +158,15 @@ def _encode_by_searching(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np
         classes = np.union1d(classes, missed)
         codes = classes.searchsorted(labels)
     return classes, codes
+
+
+def check_single_classes(
+    estimator: Any, y: Any, rows: Any
+) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Do what `check_classes` does, for an estimator that has one output."""
+    classes, codes = check_classes(estimator, y, rows)
+    if codes.ndim != 1:
+        raise ValueError(
+            f"y should be a 1d array, got an array of shape {codes.shape} instead."
+        )
+    return classes, codes

@@ -1,0 +1,96 @@
+"""Input checks for the rows engine, which reads dense X in place, in any order.
+
+Its passes notice NaN and infinity on their way, so dense X gets no pass of its own for
+them. A fit runs inside `fitting`, which turns that notice into scikit-learn's error.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import config_context
+from sklearn.utils import assert_all_finite
+
+from mlfast._base.rows import clean_rows, float_dtype, numeric_rows
+from mlfast._base.threads import thread_count
+from mlfast._rows.lapack import one_blas_thread
+from mlfast._rows.matrix import DenseMatrix, Matrix, NotFiniteError, SparseMatrix
+
+# Finding the thread count takes longer than a pass over fewer values.
+_SERIAL_SIZE = 512
+
+
+def check_matrix(
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool,
+    n_jobs: int | None = None,
+    accept_sparse: bool = True,
+) -> tuple[Matrix, bool]:
+    """Return X as a matrix, and whether it came as float32, as results then do."""
+    if not accept_sparse and sparse.issparse(X):
+        raise TypeError(
+            "Sparse data was passed for X, but dense data is required. "
+            "Use '.toarray()' to convert to a dense numpy array."
+        )
+    rows = numeric_rows(estimator, X, reset, ensure_all_finite=True)
+    is_single = rows.dtype.kind == "f" and rows.dtype.itemsize == 4
+    if is_single and rows is not X and hasattr(X, "dtypes"):
+        # A frame of small integers is converted to float32 too, but without rounding.
+        is_single = any(str(dtype).lower() == "float32" for dtype in X.dtypes)
+    if not isinstance(rows, np.ndarray):
+        threads = thread_count(n_jobs)
+        rows = clean_rows(estimator, rows, threads, is_graph=False)
+        return SparseMatrix(rows, threads), is_single
+    threads = thread_count(n_jobs) if reset or rows.size > _SERIAL_SIZE else 1
+    return dense_matrix(rows, threads), is_single
+
+
+def dense_matrix(rows: NDArray[Any], threads: int) -> DenseMatrix:
+    dtype = float_dtype(rows.dtype)
+    if rows.dtype != dtype or not rows.flags.aligned:
+        rows = rows.astype(dtype)
+    return DenseMatrix(rows, threads)
+
+
+def require_finite_rows(estimator: Any, matrix: Matrix) -> None:
+    if not matrix.is_finite():
+        with config_context(assume_finite=False):
+            name = type(estimator).__name__
+            assert_all_finite(matrix.values, estimator_name=name, input_name="X")
+
+
+@contextlib.contextmanager
+def fitting(estimator: Any, matrix: Matrix) -> Iterator[None]:
+    try:
+        with one_blas_thread:
+            yield
+        return
+    except NotFiniteError:
+        pass
+    require_finite_rows(estimator, matrix)
+    raise ValueError(
+        f"The input to {type(estimator).__name__} holds values so large that the sum "
+        "of their squares overflows. Divide it by a constant."
+    )
+
+
+def checked_answer(
+    estimator: Any, matrix: Matrix, answer: tuple[NDArray[Any], bool]
+) -> NDArray[Any]:
+    """Unpack a kernel's answer, after a closer look at X if a score was not finite."""
+    if not answer[1]:
+        require_finite_rows(estimator, matrix)
+    return answer[0]
+
+
+def require_shape(estimator: Any, name: str, *shapes: tuple[int, ...]) -> None:
+    """Check a loaded attribute."""
+    values = getattr(estimator, name)
+    values = values if sparse.issparse(values) else np.asarray(values)
+    if values.shape not in shapes or values.dtype.kind not in "fiu":
+        raise ValueError(f"{name} is not an array of numbers of shape {shapes[0]}.")

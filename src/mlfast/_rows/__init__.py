@@ -1,0 +1,1 @@
+"""The rows engine: passes whose results merge, and the solvers built on them."""

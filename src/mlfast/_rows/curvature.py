@@ -1,0 +1,165 @@
+"""Estimates of the logistic objective's Hessian, and what they cost.
+
+| Estimate | Used for |
+|---|---|
+| the whole Hessian | two classes, and small multinomial models |
+| one block for each contrast among the classes | large multinomial models |
+| the diagonal | the first steps where those are dear; very many columns |
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from mlfast._rows.hessians import HessianRequest
+from mlfast._rows.lapack import (
+    Cholesky,
+    Floats,
+    damped_cholesky,
+    eigenpairs,
+    reciprocal,
+)
+from mlfast._rows.logistic_problem import LogisticProblem
+
+_WHOLE_SIZE = 600
+_MOST_COLUMNS = 3000
+_MOST_BLOCK_VALUES = 1 << 25
+_ROWS_PER_COLUMN = 40
+_SINGLE_SIZE = 24
+_LEAST_SINGLE_EIGENVALUE = 2e-6
+# Keeps rounding in the gradient from moving the model along null directions.
+_JITTER = 1e-11
+
+
+class Curvature:
+    def __init__(self, problem: LogisticProblem, whole_size: int = _WHOLE_SIZE) -> None:
+        self._problem = problem
+        outputs, width = problem.shape
+        self.is_whole = outputs == 1 or outputs * width <= whole_size
+        self.is_possible = (
+            width <= _MOST_COLUMNS and outputs * width**2 <= _MOST_BLOCK_VALUES
+        )
+        self._size = outputs * width if self.is_whole else width
+        self._is_single = self._size >= _SINGLE_SIZE
+        self._rows = 1000 + _ROWS_PER_COLUMN * math.sqrt(width * self._size)
+        if not self.is_whole:
+            self._rows /= 4
+        self._contrasts: Floats | None = None
+
+    def widen(self) -> None:
+        """Use more rows from now on."""
+        self._rows *= 2
+
+    def cost(self) -> float:
+        """Return the time of an estimate over that of a gradient; both are in ns here."""
+        if not self.is_possible:
+            return math.inf
+        extent, (outputs, width) = self._problem.passes.extent, self._problem.shape
+        length = extent.entries / extent.rows
+        row = (
+            length * (0.6 + 0.1 * outputs) * (2 if extent.is_sparse else 1)
+            + 4 * outputs
+        )
+        gradient = extent.rows * row + 60_000 + 30 * outputs * width
+        product = self._size**2 / (80 if self._is_single else 40) + self._size
+        if extent.is_sparse and self._size == width:
+            product = min(product + width, length**2)
+        seen = extent.rows / self._step()
+        blocks = 1 if self.is_whole else outputs - 1
+        block = min(self._rows, seen) * product + 15 * seen + 100_000
+        block += self._size**3 / 50 + 15 * self._size**2
+        return (blocks * block + seen * row) / gradient
+
+    def _step(self) -> int:
+        """Rows are first taken at even steps, and then by what they add."""
+        shares = self._problem.class_weights / self._problem.weight
+        doubtful = self._problem.passes.extent.rows * min(2 * (1 - shares.max()), 1)
+        return odd_step(doubtful / (3 * self._rows))
+
+    def hessians(self, model: Floats) -> Floats:
+        """Return a stack of one matrix, or of one for each contrast."""
+        problem, step = self._problem, self._step()
+        passes = problem.passes.sample(step) if step > 1 else problem.passes
+        weight = passes.class_weights(problem.classes).sum() if step > 1 else 0
+        if not weight:
+            passes, weight = problem.passes, problem.weight
+        share = self._rows / passes.extent.rows
+        share = 1.0 if share > 0.6 or self._size < _SINGLE_SIZE else share
+        if not self.is_whole:
+            self._contrasts = self._find_contrasts(model)
+        typical = problem.sizes if self._is_single else None
+        stack = passes.hessians(
+            HessianRequest(model, problem.shift, share, typical, self._contrasts)
+        )
+        stack /= weight
+        width = problem.shape[1]
+        for matrix in stack:
+            diagonal = matrix.ravel()[:: len(matrix) + 1].reshape(-1, width)
+            if step > 1 or share < 1:
+                # A rare column may be missing from the sample, and would seem flat.
+                expected = diagonal[:, -1:] * problem.squares
+                diagonal += np.where(diagonal < 1e-3 * expected, expected / 10, 0)
+            diagonal += problem.l2
+        if not problem.intercept:
+            stack[:, width - 1 :: width] = stack[:, :, width - 1 :: width] = 0
+        return stack
+
+    def _find_contrasts(self, model: Floats) -> Floats:
+        """Return the directions among the classes that the mean curvature decouples."""
+        problem = self._problem
+        sample = problem.passes.sample(odd_step(problem.passes.extent.rows / 2000))
+        mean = sample.class_curvature(model, problem.shift)
+        # Adding the same to every class changes nothing, so that direction is left out.
+        mean -= mean.trace() + 1
+        return eigenpairs(mean)[1][:-1]
+
+    def inverse(self, model: Floats) -> Callable[[Floats], Floats]:
+        """Return a function that solves with a new estimate, for a flat gradient."""
+        stack = self.hessians(model)
+        outputs, width = self._problem.shape
+        if self.is_whole and outputs > 1:
+            # No gradient points along the classes' common shift, so it can be made stiff.
+            blocks, own = (
+                stack.reshape(outputs, width, outputs, width),
+                np.arange(width),
+            )
+            blocks[:, own, :, own] += (
+                stack[0].diagonal().reshape(-1, width).min(0)[:, None, None]
+            )
+        factors = [damped_cholesky(matrix, _JITTER) for matrix in stack]
+        if self._is_single and not all(map(_survives_float32, factors[:1])):
+            self._is_single = False
+            return self.inverse(model)
+        contrasts = self._contrasts
+        if contrasts is None:
+            return lambda gradient: factors[0].solve(gradient[:, None]).ravel()
+
+        def solve(gradient: Floats) -> Floats:
+            parts = contrasts @ gradient.reshape(outputs, width)
+            for part, factor in zip(parts, factors, strict=True):
+                part[:] = factor.solve(part[:, None])[:, 0]
+            return (contrasts.T @ parts).ravel()
+
+        return solve
+
+    def diagonal_inverse(self) -> Callable[[Floats], Floats]:
+        problem = self._problem
+        shares = problem.class_weights / problem.weight
+        doubt = max(1 - shares @ shares, 1e-6) / max(problem.shape[0] - 1, 2)
+        inverse = reciprocal(doubt * problem.squares + problem.l2)
+        return lambda gradient: (gradient.reshape(problem.shape) * inverse).ravel()
+
+
+def _survives_float32(factor: Cholesky) -> bool:
+    return factor.jitter == _JITTER and (
+        factor.least_eigenvalue() > _LEAST_SINGLE_EIGENVALUE
+    )
+
+
+def odd_step(ratio: float) -> int:
+    """Return a step up to `ratio` that no small period in the rows' order divides."""
+    step = max(int(ratio), 1)
+    while step > 5 and math.gcd(step, 30) > 1:
+        step -= 1
+    return step - 1 if step % 2 == 0 else step

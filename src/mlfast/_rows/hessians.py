@@ -1,0 +1,88 @@
+"""Hessians of the logistic loss, as weighted Gram matrices of the rows that matter.
+
+A row that is classified with confidence adds little. So where there are more rows than
+a good estimate needs, each is kept with a chance in proportion to what it adds, and
+weighted by the inverse. These matrices only steer a solver; its gradients are exact.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlfast._rows.lapack import Floats
+from mlfast._rows.matrix import Indices, Matrix
+
+# Products of smaller probabilities would be subnormal in float32, which is slow.
+_NEGLIGIBLE = 1e-12
+
+
+@dataclass(frozen=True)
+class HessianRequest:
+    model: Floats
+    shift: Floats
+    share: float
+    """The share of the rows to keep, at most."""
+    typical: Floats | None
+    """The columns' sizes, for float32 products."""
+    contrasts: Floats | None = None
+    """Directions among the classes. Each gets a matrix, in place of one for all."""
+
+
+def probabilities(matrix: Matrix, model: Floats, shift: Floats) -> Floats:
+    """Return a column for each class, also where the model has one row for two."""
+    return matrix.answer(
+        model[:, :-1],
+        np.ascontiguousarray(model[:, -1]),
+        "probability",
+        shift=shift,
+        against_zero=len(model) == 1,
+    )[0]
+
+
+def hessians(matrix: Matrix, weights: Floats | None, request: HessianRequest) -> Floats:
+    """Return a stack of matrices, each over the model's entries or over one row of it."""
+    chances = probabilities(matrix, request.model, request.shift)
+
+    def gram(masses: Floats, spread: Floats | None = None) -> Floats:
+        chosen, masses = _thin(masses, request.share)
+        factors = np.sqrt(masses)[:, None]
+        if spread is not None:
+            factors = factors * (spread if chosen is None else spread[chosen])
+        return matrix.gram(
+            request.shift, factors, chosen=chosen, typical=request.typical
+        )
+
+    mass = 1.0 if weights is None else weights
+    if len(request.model) == 1:
+        return gram(np.maximum(chances[:, 0] * chances[:, 1], 1e-24) * mass)[None]
+    np.maximum(chances, _NEGLIGIBLE, out=chances)
+    if request.contrasts is not None:
+        means = request.contrasts @ chances.T
+        variances = request.contrasts**2 @ chances.T - means**2
+        return np.array(
+            [gram(np.maximum(row, _NEGLIGIBLE) * mass) for row in variances]
+        )
+
+    # The block of two classes is minus the Gram matrix under p * q, and the blocks of a
+    # row sum to zero. Taking the diagonal from that avoids cancellation in p - p * p.
+    doubt = np.maximum(1 - np.einsum("ik,ik->i", chances, chances), _NEGLIGIBLE)
+    hessian = gram(doubt * mass, chances / np.sqrt(doubt)[:, None])
+    classes, width = request.model.shape
+    blocks, own = hessian.reshape(classes, width, classes, width), np.arange(classes)
+    blocks[own, :, own] = 0
+    totals = blocks.sum(axis=2)
+    hessian *= -1
+    blocks[own, :, own] = totals
+    return hessian[None]
+
+
+def _thin(masses: Floats, share: float) -> tuple[Indices | None, Floats]:
+    if share >= 1 or not masses.any():
+        return None, masses
+    unit = float(masses.mean()) / share
+    # Systematic sampling: a row is kept where the running chance passes a whole number.
+    marks = (np.minimum(masses / unit, 1).cumsum() + 0.5).astype(np.intp)
+    chosen = np.flatnonzero(np.diff(marks, prepend=0))
+    if not len(chosen):
+        return None, masses
+    return chosen, np.maximum(masses[chosen], unit)

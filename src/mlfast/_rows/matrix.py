@@ -1,0 +1,412 @@
+"""One interface to dense and CSR rows. Neither is ever centred in memory.
+
+A *model* has a row of coefficients for each output, with the intercept last. A *shift*
+is subtracted from every row of X.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mlfast._kernels.rows import compressed, gradient, gram, predict, sums
+from mlfast._kernels.rows.finite import all_finite
+from mlfast._kernels.rows.panel import Rows
+from mlfast._rows.lapack import Floats, reciprocal
+from mlfast._rows.summaries import Moments, Slope
+
+Indices = NDArray[np.intp]
+
+# A sum of squares may exceed its centred part by this much before it is taken again.
+MOST_CANCELLATION = 1e3
+_EXPANDED_VALUES = 1 << 21
+
+
+class NotFiniteError(ValueError):
+    """A pass met NaN or infinity: in X, or in the sums of its squares."""
+
+
+def require_finite(*results: Any) -> None:
+    if not all(np.isfinite(result).all() for result in results):
+        raise NotFiniteError
+
+
+class DenseMatrix:
+    """An aligned float32 or float64 array with any strides, not yet known as finite."""
+
+    is_sparse = False
+
+    def __init__(self, values: NDArray[Any], threads: int) -> None:
+        self.values, self.threads = values, threads
+        self.shape: tuple[int, int] = values.shape[0], values.shape[1]
+        self.entries = values.size
+
+    def take(self, rows: slice | Indices) -> "DenseMatrix":
+        return DenseMatrix(self.values[rows], self.threads)
+
+    def expand(self, rows: slice | Indices) -> NDArray[Any]:
+        return self.values[rows]
+
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.ranges()[0]).all())
+
+    def ranges(self) -> tuple[Floats, Floats]:
+        return sums.column_ranges(Rows(self.values), self.threads)
+
+    def answer(
+        self,
+        coef: NDArray[Any],
+        intercept: Floats,
+        answer: str = "scores",
+        *,
+        shift: Floats | None = None,
+        threshold: float | None = None,
+        against_zero: bool = False,
+        single: bool = False,
+    ) -> tuple[NDArray[Any], bool]:
+        """Return an answer of `kernels.rows.predict`, and whether X was surely finite."""
+        return predict.linear(
+            Rows(self.values, shift, threshold),
+            np.asarray(coef, np.float64),
+            intercept,
+            answer,
+            against_zero,
+            single,
+            self.threads,
+        )
+
+    def combine(
+        self, rows: NDArray[Any], offset: Floats, single: bool = False
+    ) -> tuple[NDArray[Any], bool]:
+        """Return X @ rows + offset, and whether X was surely finite."""
+        if not self.shape[1]:
+            return np.tile(offset, (self.shape[0], 1)), True
+        return self.answer(rows.T, offset, single=single)
+
+    def transposed_product(self, factors: Floats, shift: Floats) -> Floats:
+        """Return factors.T @ [X - shift, 1]."""
+        factors = np.ascontiguousarray(factors)
+        rows = Rows(self.values, shift)
+        return gradient.transposed_product(rows, factors, self.threads)
+
+    def slope(
+        self, model: Floats, shift: Floats, truth: Any, weights: Floats | None
+    ) -> Slope:
+        """The loss is logistic for class numbers, and squared for columns or None."""
+        rows = Rows(self.values, shift)
+        return Slope(
+            *gradient.loss_and_gradient(rows, model, truth, weights, self.threads)
+        )
+
+    def gram(
+        self,
+        shift: Floats,
+        factors: Floats | None = None,
+        *,
+        extras: Floats | None = None,
+        chosen: Indices | None = None,
+        typical: Floats | None = None,
+    ) -> Floats:
+        """Return Z.T @ Z for the chosen rows of Z = kron(factors, [X - shift, extras, 1]).
+
+        Given each column's `typical` size, products are taken in float32.
+        """
+        rows, threads = Rows(self.values, shift), self.threads
+        if typical is None:
+            return gram.gram(rows, extras, True, chosen, factors, None, False, threads)
+        # Powers of two, so that scaling rounds nothing.
+        scale = np.ldexp(1.0, -np.frexp(typical)[1])
+        if factors is not None:
+            size = math.ldexp(1.0, math.frexp(factors.max())[1])
+            factors, undo = factors / size, np.tile(size / scale, factors.shape[1])
+        else:
+            undo = 1 / scale
+        result = gram.gram(rows, extras, True, chosen, factors, scale, True, threads)
+        result *= undo
+        result *= undo[:, None]
+        return result
+
+    def row_gram(self, shift: Floats, typical: float | None = None) -> Floats:
+        """Return (X - shift) @ (X - shift).T, in float32 products given `typical`."""
+        rows = Rows(self.values.T, shift, None, True)
+        if typical is None:
+            return gram.gram(rows, None, False, None, None, None, False, self.threads)
+        scale = np.full(self.shape[0], math.ldexp(1.0, -math.frexp(typical)[1]))
+        result = gram.gram(rows, None, False, None, None, scale, True, self.threads)
+        result /= scale[0] ** 2
+        return result
+
+    def row_gram_product(
+        self, factors: Floats, mean: Floats, _: Floats | None
+    ) -> Floats:
+        """Return C @ C.T @ factors for the centred rows C."""
+        coef = self.transposed_product(factors, mean)[:, :-1]
+        return self.answer(coef, np.zeros(len(coef)), shift=mean)[0]
+
+    def class_sums(
+        self,
+        classes: int,
+        codes: Indices,
+        weights: Floats | None,
+        threshold: float | None,
+    ) -> tuple[Floats, bool]:
+        """Return each class's column sums, and whether a value was negative."""
+        rows = Rows(self.values, None, threshold)
+        origins = np.broadcast_to(0.0, (classes, self.shape[1]))
+        _, totals, _, negative = sums.class_sums(
+            rows, origins, codes, weights, self.threads
+        )
+        require_finite(totals)
+        return totals, negative
+
+    def moments(
+        self, classes: int, codes: Indices | None, weights: Floats | None
+    ) -> Moments:
+        rows = Rows(self.values)
+        origins = self.values[_members(classes, codes, weights)].astype(np.float64)
+        for _ in range(2):
+            mass, totals, squares, _negative = sums.class_sums(
+                rows, origins, codes, weights, self.threads
+            )
+            require_finite(squares)
+            offsets = totals * reciprocal(mass)[:, None]
+            centred = np.maximum(squares - totals * offsets, 0)
+            origins = origins + offsets
+            if (squares <= MOST_CANCELLATION**2 * centred).all():
+                break
+        origins[mass == 0] = 0
+        return Moments(mass, origins, centred)
+
+    def columns(self, chosen: Indices) -> Any:
+        return sparse.csc_array(self.values[:, chosen])
+
+
+def _members(classes: int, codes: Indices | None, weights: Floats | None) -> Indices:
+    """Return a row of each class that has one, and one that counts if there is any."""
+    members = np.zeros(classes, np.intp)
+    if codes is None:
+        return members if weights is None else members + weights.argmax()
+    for end in (64 * classes, len(codes)):
+        head = codes[:end]
+        rows = np.arange(len(head)) if weights is None else weights[:end].nonzero()[0]
+        members.fill(-1)
+        members[head[rows]] = rows
+        if members.min() >= 0:
+            break
+    return members
+
+
+class SparseMatrix:
+    """Verified, canonical, finite CSR of float32 or float64."""
+
+    is_sparse = True
+
+    def __init__(self, values: Any, threads: int) -> None:
+        self.values, self.threads = values, threads
+        self.shape: tuple[int, int] = values.shape
+        self.entries = int(values.indptr[-1])
+        self._rows = _compressed(values, self.shape[1])
+
+    @functools.cached_property
+    def _by_column(self) -> Any:
+        return self.values.tocsc()
+
+    @functools.cached_property
+    def _transposed(self) -> compressed.CompressedRows:
+        # Gathering from a transposed copy needs no sums for each task, and no merging.
+        return _compressed(self._by_column, self.shape[0])
+
+    def take(self, rows: slice | Indices) -> "SparseMatrix":
+        return SparseMatrix(self.values[rows], self.threads)
+
+    def expand(self, rows: slice | Indices) -> NDArray[Any]:
+        dense: NDArray[Any] = self.values[rows].toarray()
+        return dense
+
+    def is_finite(self) -> bool:
+        return all_finite(self.values.data, self.threads)
+
+    def answer(
+        self,
+        coef: NDArray[Any],
+        intercept: Floats,
+        answer: str = "scores",
+        *,
+        shift: Floats | None = None,
+        threshold: float | None = None,
+        against_zero: bool = False,
+        single: bool = False,
+    ) -> tuple[NDArray[Any], bool]:
+        if coef.shape[1] != self.shape[1]:
+            raise ValueError("The shapes of the fitted attributes do not match X.")
+        rows, X = self._rows, self.values
+        if shift is not None:
+            intercept = intercept - np.einsum("kj,j->k", coef, shift)
+        is_ready = coef.dtype == np.float64 and coef.flags.f_contiguous
+        is_few = not is_ready and 0 < self.entries < self.shape[1] // 4
+        if is_few or threshold is not None:
+            data, columns = X.data[: self.entries], X.indices[: self.entries]
+            if is_few:  # converting all coefficients would take longer than the product
+                coef, columns = coef[:, columns], np.arange(self.entries)
+            if threshold is not None:
+                data = (data > np.float64(threshold)).astype(np.float32)
+            rows = _from_parts(data, columns, X.indptr, coef.shape[1])
+        scores = self._multiply(rows, self.shape[0], coef.T, intercept)
+        if answer == "scores" and not single:
+            return scores, True
+        found, _ = predict.from_scores(
+            scores, answer, against_zero, single, self.threads
+        )
+        return found, True
+
+    def _multiply(
+        self, rows: Any, count: int, factors: Any, offsets: Floats | None = None
+    ) -> Floats:
+        factors = np.ascontiguousarray(factors, np.float64)
+        offsets = np.zeros(factors.shape[1]) if offsets is None else offsets
+        out = np.empty((count, factors.shape[1]))
+        compressed.product(rows, factors, offsets, out, self.threads)
+        return out
+
+    def transposed_product(self, factors: Floats, shift: Floats) -> Floats:
+        return self._transposed_product(factors, np.einsum("ik->k", factors), shift)
+
+    def _transposed_product(
+        self, factors: Floats, totals: Floats, shift: Floats
+    ) -> Floats:
+        result = np.empty((factors.shape[1], self.shape[1] + 1))
+        np.multiply(-totals[:, None], shift, out=result[:, :-1])
+        result[:, :-1] += self._multiply(self._transposed, self.shape[1], factors).T
+        result[:, -1] = totals
+        return result
+
+    def slope(
+        self, model: Floats, shift: Floats, truth: Any, weights: Floats | None
+    ) -> Slope:
+        intercept = model[:, -1] - model[:, :-1] @ shift
+        scores = self._multiply(self._rows, self.shape[0], model[:, :-1].T, intercept)
+        loss, totals = gradient.scores_to_residuals(
+            scores, truth, weights, self.threads
+        )
+        return Slope(loss, self._transposed_product(scores, totals, shift))
+
+    def gram(
+        self,
+        shift: Floats,
+        factors: Floats | None = None,
+        *,
+        extras: Floats | None = None,
+        chosen: Indices | None = None,
+        typical: Floats | None = None,
+    ) -> Floats:
+        count, width = self.shape
+        is_plain = factors is None or factors.shape[1] == 1
+        if not is_plain or self.entries > count * width // 4:
+            return self._expanded_gram(shift, factors, extras, chosen, typical)
+        weights = None if factors is None else factors[:, 0] ** 2
+        if chosen is not None:
+            weights = np.bincount(chosen, weights, count).astype(np.float64)
+        result = compressed.gram(self._rows, extras, True, weights, self.threads)
+        before = result.diagonal()[:width].copy()
+        result[:width] -= shift[:, None] * result[-1]
+        result[:, :width] -= result[:, -1:] * shift
+        # Only a column that is nearly full, such as a timestamp, can cancel like this.
+        (lost,) = (before > MOST_CANCELLATION * result.diagonal()[:width]).nonzero()
+        if len(lost):
+            full = self.columns(lost).toarray() - shift[lost]
+            weighted = full if weights is None else full * weights[:, None]
+            part = self.transposed_product(weighted, shift)
+            part[:, lost] = weighted.T @ full
+            result[lost, :width], result[lost, -1] = part[:, :-1], part[:, -1]
+            if extras is not None:
+                result[lost, width:-1] = weighted.T @ extras
+            result[:, lost] = result[lost].T
+        return result
+
+    def _expanded_gram(
+        self,
+        shift: Floats,
+        factors: Floats | None,
+        extras: Floats | None,
+        chosen: Indices | None,
+        typical: Floats | None,
+    ) -> Floats:
+        chosen = np.arange(self.shape[0]) if chosen is None else chosen
+        step = _EXPANDED_VALUES // self.shape[1] + 1
+        total: Any = 0
+        for start in range(0, len(chosen), step):
+            rows = chosen[start : start + step]
+            total += DenseMatrix(self.expand(rows), self.threads).gram(
+                shift,
+                None if factors is None else factors[start : start + step],
+                extras=None if extras is None else extras[rows],
+                typical=typical,
+            )
+        result: Floats = total
+        return result
+
+    def row_gram_product(
+        self, factors: Floats, _: Floats, shares: Floats | None
+    ) -> Floats:
+        """As for dense rows. The mean is shares @ X, or zero for None."""
+        if shares is not None:
+            factors = factors - shares[:, None] * np.einsum("ik->k", factors)
+        coef = self._multiply(self._transposed, self.shape[1], factors)
+        result = self._multiply(self._rows, self.shape[0], coef)
+        if shares is not None:
+            result -= shares @ result
+        return result
+
+    def class_sums(
+        self,
+        classes: int,
+        codes: Indices,
+        weights: Floats | None,
+        threshold: float | None,
+    ) -> tuple[Floats, bool]:
+        limit = math.nan if threshold is None else threshold
+        (totals,), negative = compressed.class_sums(
+            self._rows, classes, codes, weights, limit, False, self.threads
+        )
+        return totals, negative
+
+    def moments(
+        self, classes: int, codes: Indices | None, weights: Floats | None
+    ) -> Moments:
+        (totals, squares), _ = compressed.class_sums(
+            self._rows, classes, codes, weights, math.nan, True, self.threads
+        )
+        require_finite(squares)
+        every = np.zeros(self.shape[0], np.intp) if codes is None else codes
+        mass = np.bincount(every, weights, classes).astype(np.float64)
+        means = totals * reciprocal(mass)[:, None]
+        centred = squares - totals * means
+        (lost,) = (squares > MOST_CANCELLATION**2 * centred).any(axis=0).nonzero()
+        if len(lost):
+            full = DenseMatrix(self.columns(lost).toarray(), self.threads)
+            exact = full.moments(classes, codes, weights)
+            means[:, lost], centred[:, lost] = exact.means, exact.squares
+        return Moments(mass, means, centred)
+
+    def columns(self, chosen: Indices) -> Any:
+        return self._by_column[:, chosen]
+
+
+def _compressed(values: Any, width: int) -> compressed.CompressedRows:
+    return _from_parts(values.data, values.indices, values.indptr, width)
+
+
+def _from_parts(
+    data: Any, indices: Any, starts: Any, width: int
+) -> compressed.CompressedRows:
+    if width >= 2**31:
+        raise ValueError("A sparse X must have fewer than 2**31 rows and columns.")
+    return compressed.CompressedRows(
+        data, np.asarray(indices, np.int32), np.asarray(starts, np.int64), width
+    )
+
+
+Matrix = DenseMatrix | SparseMatrix

@@ -1,0 +1,200 @@
+"""Least squares and ridge regression where the columns are too many for their scatter.
+
+Dense rows are solved through their own Gram matrix, sparse ones by conjugate gradients,
+and either under a sign constraint by coordinate descent.
+"""
+
+import numpy as np
+
+from mlfast._rows.columns import descend_columns
+from mlfast._rows.factors import SINGLE_EPSILON
+from mlfast._rows.lapack import EPSILON, Cholesky, Floats, reciprocal, svd
+from mlfast._rows.least_squares import LEAST_EIGENVALUE, Problem, Solution
+from mlfast._rows.matrix import DenseMatrix
+from mlfast._rows.passes import Extent, LocalPasses
+
+_ALWAYS_TALL = 300
+_USUAL_STEPS = 100
+_GAIN_WINDOW = 8
+
+
+def is_wide(extent: Extent, problem: Problem) -> bool:
+    """Tell whether the scatter would cost more than the solvers here."""
+    width = extent.columns
+    if width <= _ALWAYS_TALL:
+        return width > max(extent.rows, 30) and not (
+            extent.is_sparse or problem.positive
+        )
+    if extent.is_sparse:
+        direct = width**3 / 50 + extent.entries**2 / extent.rows
+        return direct > _USUAL_STEPS * extent.entries * len(problem.alphas) ** 0.5
+    return width > extent.rows * (3 if problem.positive else 1)
+
+
+def solve_wide(passes: LocalPasses, problem: Problem) -> Solution:
+    moments, width = passes.moments(), passes.extent.columns
+    mean, squares = moments.means[0], moments.squares[0]
+    origin = passes.truth[passes.shares.argmax()]
+    offset = origin + passes.shares @ (passes.truth - origin)
+    if not problem.centred:
+        squares = squares + moments.weights[0] * mean**2
+        mean, offset = np.zeros(width), np.zeros_like(offset)
+    centred = LocalPasses(
+        passes.matrix, passes.truth - offset, passes.weights, passes.extent.is_single
+    )
+    if problem.positive:
+        solution = _descend(centred, problem, mean)
+    elif isinstance(passes.matrix, DenseMatrix):
+        solution = _solve_dual(centred, passes.matrix, problem, mean)
+    else:
+        solution = _conjugate_gradients(centred, problem, mean, squares)
+    solution.intercept = offset - solution.coef @ mean
+    return solution
+
+
+def _solve_dual(
+    passes: LocalPasses, matrix: DenseMatrix, problem: Problem, mean: Floats
+) -> Solution:
+    count, width = matrix.shape
+    roots = np.ones(count) if passes.weights is None else np.sqrt(passes.weights)
+    gram = matrix.row_gram(mean)
+    if passes.weights is not None:
+        gram *= roots
+        gram *= roots[:, None]
+    lifted = gram
+    if problem.centred:
+        # Centring makes this direction null. No target has a part in it, so it is lifted.
+        lifted = gram + np.outer(
+            roots, roots * (gram.trace() / count / (roots @ roots))
+        )
+    epsilon = SINGLE_EPSILON if passes.extent.is_single else EPSILON
+    size = np.sqrt(gram.trace() + (roots @ roots) * (mean @ mean))
+    noise = 2 * epsilon * size / np.sqrt(count)
+    solution = Solution(np.zeros((len(problem.alphas), width)), np.empty(0))
+    for alpha, outputs in problem.groups():
+        factor = Cholesky(lifted + alpha * np.eye(count) if alpha else lifted)
+        least, largest = factor.least_eigenvalue(), factor.scale.max()
+        right = passes.truth[:, outputs] * roots[:, None]
+        floor = max(LEAST_EIGENVALUE, count * problem.cut**2)
+        if least <= floor or not (alpha or least * largest**2 > noise**2):
+            _solve_by_svd(matrix, problem, mean, roots, right, noise, outputs, solution)
+            continue
+        duals, coef = np.zeros_like(right), np.zeros((len(outputs), width))
+        residual, error = right, 1.0
+        while True:
+            step = factor.solve(residual)
+            duals += step
+            coef += matrix.transposed_product(step * roots[:, None], mean)[:, :-1]
+            error *= EPSILON / least
+            if error < 1e-12:
+                break
+            fitted = matrix.answer(coef, np.zeros(len(coef)), shift=mean)[0]
+            residual = right - fitted * roots[:, None] - alpha * duals
+        solution.coef[outputs] = coef
+        if problem.needs_spectrum:
+            solution.rank = max(
+                int(np.count_nonzero(factor.scale)) - problem.centred, 0
+            )
+            solution.root = factor.root()
+            if problem.centred:
+                unit = roots / np.linalg.norm(roots)
+                solution.root -= np.outer(solution.root @ unit, unit)
+    return solution
+
+
+def _solve_by_svd(
+    matrix: DenseMatrix,
+    problem: Problem,
+    mean: Floats,
+    roots: Floats,
+    right: Floats,
+    noise: float,
+    outputs: np.ndarray,
+    solution: Solution,
+) -> None:
+    rows = matrix.values - mean
+    rows *= roots[:, None]
+    left, values, axes = svd(rows)
+    kept = values > max(noise, max(problem.cut, 1e-14) * values[0])
+    gains = values[kept] / (values[kept] ** 2 + problem.alphas[outputs[0]])
+    solution.coef[outputs] = right.T @ left[:, kept] * gains @ axes[kept]
+    solution.rank, solution.root = int(kept.sum()), np.diag(values)
+
+
+def _conjugate_gradients(
+    passes: LocalPasses, problem: Problem, mean: Floats, squares: Floats
+) -> Solution:
+    """Run on the normal equations of all outputs at once."""
+    count, width = passes.matrix.shape
+    alphas, targets = problem.alphas[:, None], passes.truth
+    weighted = targets if passes.weights is None else targets * passes.weights[:, None]
+    # With fewer rows than columns, scaling would spoil both the least norm and the speed.
+    damping = reciprocal(squares + alphas) if count >= width else None
+
+    def inner(left: Floats, right: Floats) -> Floats:
+        products: Floats = np.einsum("kj,kj->k", left, right)
+        return products
+
+    residual = passes.matrix.transposed_product(weighted, mean)[:, :-1].copy()
+    direction = residual.copy() if damping is None else residual * damping
+    first = size = inner(residual, direction)
+    start = objective = inner(weighted.T, targets.T)
+    solution = Solution(np.zeros_like(residual), np.empty(0), converged=False)
+    gains = []
+    for solution.iterations in range(1, (problem.max_iter or 10 * width) + 1):
+        image = passes.gram_product(direction, mean)
+        image += alphas * direction
+        length = size * reciprocal(inner(direction, image))
+        solution.coef += length[:, None] * direction
+        image *= length[:, None]
+        residual -= image
+        gains.append(length * size)
+        objective = objective - gains[-1]
+        damped = residual if damping is None else residual * damping
+        before, size = size, inner(residual, damped)
+        # A small residual alone proves little where the spectrum is wide.
+        floor = np.maximum(objective, problem.tol * start)
+        is_flat = sum(gains[-_GAIN_WINDOW:]) <= problem.tol * floor
+        is_done = is_flat & (size <= problem.tol**2 * first) | (size <= 1e-28 * first)
+        if is_done.all():
+            solution.converged = True
+            break
+        size[size <= 1e-28 * first] = 0
+        direction *= (size * reciprocal(before))[:, None]
+        direction += damped
+    return solution
+
+
+def _descend(passes: LocalPasses, problem: Problem, mean: Floats) -> Solution:
+    count, width = passes.matrix.shape
+    masses = np.ones((1, count)) if passes.weights is None else passes.weights[None]
+    solution = Solution(np.zeros((len(problem.alphas), width)), np.empty(0))
+    for output, alpha in enumerate(problem.alphas):
+        model, l2 = np.zeros((1, width + 1)), np.append(np.full(width, alpha), 0)
+        objective = start = None
+        for _ in range(problem.max_iter or 1000):
+            slope = passes.slope(model, mean, [output])
+            before, objective = objective, slope.loss + float(l2 @ model[0] ** 2) / 2
+            start = objective if start is None else start
+            enough = problem.tol**2 * max(objective, problem.tol * start)
+            if before is not None and before - objective <= enough:
+                break
+            gradient = slope.gradient + l2 * model
+            is_open = (model > 0) | (gradient < 0)
+            is_open[:, -1] = problem.centred
+            model = descend_columns(
+                passes.matrix,
+                model,
+                mean,
+                gradient,
+                is_open,
+                0 * l2,
+                l2,
+                masses,
+                None,
+                True,
+            )
+        else:
+            solution.converged = False
+        solution.coef[output] = model[0, :-1]
+    return solution

@@ -1,0 +1,5 @@
+"""Principal component analysis."""
+
+from mlfast.decomposition._pca import PCA
+
+__all__ = ["PCA"]
