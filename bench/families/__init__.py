@@ -3,8 +3,8 @@
 from typing import Any
 
 from bench.definitions import Family
-from bench.families import neighbors, trees
+from bench.families import neighbors, rows, trees
 
 FAMILIES: dict[str, Family[Any]] = {
-    family.name: family for family in [neighbors.FAMILY, trees.FAMILY]
+    family.name: family for family in [neighbors.FAMILY, trees.FAMILY, rows.FAMILY]
 }

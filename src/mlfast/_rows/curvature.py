@@ -20,7 +20,7 @@ from mlfast._rows.lapack import (
     eigenpairs,
     reciprocal,
 )
-from mlfast._rows.logistic_problem import LogisticProblem
+from mlfast._rows.logistic_problem import LogisticProblem, odd_step
 
 _WHOLE_SIZE = 600
 _MOST_COLUMNS = 3000
@@ -46,6 +46,10 @@ class Curvature:
         if not self.is_whole:
             self._rows /= 4
         self._contrasts: Floats | None = None
+        self._steps: dict[float, int] = {}
+        shares = problem.class_weights / problem.weight
+        doubt = max(1 - shares @ shares, 1e-6) / max(outputs - 1, 2)
+        self._inverse_diagonal = reciprocal(doubt * problem.squares + problem.l2)
 
     def widen(self) -> None:
         """Use more rows from now on."""
@@ -73,33 +77,32 @@ class Curvature:
 
     def _step(self) -> int:
         """Rows are first taken at even steps, and then by what they add."""
-        shares = self._problem.class_weights / self._problem.weight
-        doubtful = self._problem.passes.extent.rows * min(2 * (1 - shares.max()), 1)
-        return odd_step(doubtful / (3 * self._rows))
+        if self._rows not in self._steps:
+            self._steps[self._rows] = self._problem.fair_step(3 * self._rows)
+        return self._steps[self._rows]
 
     def hessians(self, model: Floats) -> Floats:
         """Return a stack of one matrix, or of one for each contrast."""
         problem, step = self._problem, self._step()
-        passes = problem.passes.sample(step) if step > 1 else problem.passes
-        weight = passes.class_weights(problem.classes).sum() if step > 1 else 0
-        if not weight:
-            passes, weight = problem.passes, problem.weight
+        passes = problem.passes.sample(step)
+        weight = (
+            passes.class_weights(problem.classes).sum() if step > 1 else problem.weight
+        )
         share = self._rows / passes.extent.rows
-        share = 1.0 if share > 0.6 or self._size < _SINGLE_SIZE else share
+        share = 1.0 if share > 0.5 or self._size < 2 * _SINGLE_SIZE else share
         if not self.is_whole:
             self._contrasts = self._find_contrasts(model)
         typical = problem.sizes if self._is_single else None
+        rarity = self._inverse_diagonal[:-1]
         stack = passes.hessians(
-            HessianRequest(model, problem.shift, share, typical, self._contrasts)
+            HessianRequest(
+                model, problem.shift, share, rarity, typical, self._contrasts
+            )
         )
         stack /= weight
         width = problem.shape[1]
         for matrix in stack:
             diagonal = matrix.ravel()[:: len(matrix) + 1].reshape(-1, width)
-            if step > 1 or share < 1:
-                # A rare column may be missing from the sample, and would seem flat.
-                expected = diagonal[:, -1:] * problem.squares
-                diagonal += np.where(diagonal < 1e-3 * expected, expected / 10, 0)
             diagonal += problem.l2
         if not problem.intercept:
             stack[:, width - 1 :: width] = stack[:, :, width - 1 :: width] = 0
@@ -143,23 +146,11 @@ class Curvature:
 
         return solve
 
-    def diagonal_inverse(self) -> Callable[[Floats], Floats]:
-        problem = self._problem
-        shares = problem.class_weights / problem.weight
-        doubt = max(1 - shares @ shares, 1e-6) / max(problem.shape[0] - 1, 2)
-        inverse = reciprocal(doubt * problem.squares + problem.l2)
-        return lambda gradient: (gradient.reshape(problem.shape) * inverse).ravel()
+    def divide_by_diagonal(self, gradient: Floats) -> Floats:
+        return (gradient.reshape(self._problem.shape) * self._inverse_diagonal).ravel()
 
 
 def _survives_float32(factor: Cholesky) -> bool:
     return factor.jitter == _JITTER and (
         factor.least_eigenvalue() > _LEAST_SINGLE_EIGENVALUE
     )
-
-
-def odd_step(ratio: float) -> int:
-    """Return a step up to `ratio` that no small period in the rows' order divides."""
-    step = max(int(ratio), 1)
-    while step > 5 and math.gcd(step, 30) > 1:
-        step -= 1
-    return step - 1 if step % 2 == 0 else step

@@ -1,8 +1,9 @@
 """Hessians of the logistic loss, as weighted Gram matrices of the rows that matter.
 
-A row that is classified with confidence adds little. So where there are more rows than
-a good estimate needs, each is kept with a chance in proportion to what it adds, and
-weighted by the inverse. These matrices only steer a solver; its gradients are exact.
+A row that is classified with confidence adds little, and one with a rare column adds what
+no other does. So where there are more rows than a good estimate needs, each is kept with
+a chance in proportion to its doubt times its leverage, and weighted by the inverse.
+ These matrices only steer a solver; its gradients are exact.
 """
 
 from dataclasses import dataclass
@@ -22,29 +23,25 @@ class HessianRequest:
     shift: Floats
     share: float
     """The share of the rows to keep, at most."""
+    rarity: Floats
+    """What a column's square adds to a row's leverage."""
     typical: Floats | None
     """The columns' sizes, for float32 products."""
     contrasts: Floats | None = None
     """Directions among the classes. Each gets a matrix, in place of one for all."""
 
 
-def probabilities(matrix: Matrix, model: Floats, shift: Floats) -> Floats:
-    """Return a column for each class, also where the model has one row for two."""
-    return matrix.answer(
-        model[:, :-1],
-        np.ascontiguousarray(model[:, -1]),
-        "probability",
-        shift=shift,
-        against_zero=len(model) == 1,
-    )[0]
-
-
-def hessians(matrix: Matrix, weights: Floats | None, request: HessianRequest) -> Floats:
-    """Return a stack of matrices, each over the model's entries or over one row of it."""
-    chances = probabilities(matrix, request.model, request.shift)
+def hessians(
+    matrix: Matrix,
+    weights: Floats | None,
+    chances: Floats,
+    leverages: Floats | None,
+    request: HessianRequest,
+) -> Floats:
+    """Return a stack of matrices, each over the model's entries or one row of it."""
 
     def gram(masses: Floats, spread: Floats | None = None) -> Floats:
-        chosen, masses = _thin(masses, request.share)
+        chosen, masses = _thin(masses, leverages, request.share)
         factors = np.sqrt(masses)[:, None]
         if spread is not None:
             factors = factors * (spread if chosen is None else spread[chosen])
@@ -76,13 +73,18 @@ def hessians(matrix: Matrix, weights: Floats | None, request: HessianRequest) ->
     return hessian[None]
 
 
-def _thin(masses: Floats, share: float) -> tuple[Indices | None, Floats]:
-    if share >= 1 or not masses.any():
+def _thin(
+    masses: Floats, leverages: Floats | None, share: float
+) -> tuple[Indices | None, Floats]:
+    if leverages is None or not masses.any():
         return None, masses
-    unit = float(masses.mean()) / share
+    chances = masses * leverages
+    chances *= share / chances.mean()
+    np.minimum(chances, 1, out=chances)
     # Systematic sampling: a row is kept where the running chance passes a whole number.
-    marks = (np.minimum(masses / unit, 1).cumsum() + 0.5).astype(np.intp)
-    chosen = np.flatnonzero(np.diff(marks, prepend=0))
+    marks = chances.cumsum().astype(np.intp)
+    marks[1:] -= marks[:-1]
+    (chosen,) = (marks != 0).nonzero()
     if not len(chosen):
         return None, masses
-    return chosen, np.maximum(masses[chosen], unit)
+    return chosen, masses[chosen] / chances[chosen]

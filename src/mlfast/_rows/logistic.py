@@ -1,19 +1,25 @@
 """Logistic regression: chooses among the solvers, and runs the one for an L2 penalty."""
 
 import math
+from collections.abc import Callable
 
-from mlfast._rows.curvature import Curvature, odd_step
-from mlfast._rows.lapack import Floats
-from mlfast._rows.logistic_dual import minimize_dual, suits_dual
+import numpy as np
+
+from mlfast._rows.curvature import Curvature
+from mlfast._rows.lapack import Floats, damped_cholesky
+from mlfast._rows.logistic_ascent import minimize_by_ascent, suits_ascent
 from mlfast._rows.logistic_l1 import minimize_l1
 from mlfast._rows.logistic_problem import LogisticProblem
+from mlfast._rows.matrix import DenseMatrix
+from mlfast._rows.passes import LocalPasses
 from mlfast._rows.quasi_newton import Progress, minimize
 
-# A sample that has this many rows outside the largest class, for each unknown, ends
+# A sample that has this many rows in doubt, for each unknown, ends
 # close enough to the minimum to leave only a few passes over all rows.
-_SAMPLE_ROWS_PER_UNKNOWN = 40
+_SAMPLE_ROWS_PER_UNKNOWN = 80
 _LEAST_SAMPLE_STEP = 5
 _SAMPLE_TOL = 3e-2
+_MOST_SPAN_ROWS = 2900
 
 
 def fit_logistic(
@@ -22,28 +28,64 @@ def fit_logistic(
     """Return the model for the rows as they are. `start` is such a model too."""
     model, progress.baseline = problem.prior_model()
     if start is not None:
+        start[:, -1] *= bool(problem.intercept)
+        if len(start) > 1 and not problem.l1.any():
+            start -= start.mean(axis=0)
+    if not progress.max_iter:
+        return np.zeros_like(model) if start is None else start
+    if suits_ascent(problem):
+        start = minimize_by_ascent(problem, start, progress)
+        if progress.converged:
+            return _with_balanced_intercepts(start)
+    if start is not None:
         model = problem.centre(start)
-        model[:, -1] *= bool(problem.intercept)
-        if len(model) > 1 and not problem.l1.any():
-            model -= model.mean(axis=0)
-    elif suits_dual(problem):
-        model = minimize_dual(problem, model, progress)
-    elif progress.max_iter:
+    elif _suits_span(problem):
+        model = _minimize_in_span(problem, progress)
+    else:
         model = _start_from_sample(problem, model)
-    if not progress.converged:
-        model = _minimize(problem, model, progress, is_warm=start is not None)
+    model = _minimize(problem, model, progress)
     model[:, -1] -= model[:, :-1] @ problem.shift
+    return _with_balanced_intercepts(model)
+
+
+def _with_balanced_intercepts(model: Floats) -> Floats:
     if len(model) > 1:
         model[:, -1] -= model[:, -1].mean()
     return model
 
 
-def _minimize(
-    problem: LogisticProblem, model: Floats, progress: Progress, is_warm: bool = False
-) -> Floats:
+def _suits_span(problem: LogisticProblem) -> bool:
+    extent, (l1, l2) = problem.passes.extent, problem.penalties
+    is_wide = extent.rows <= _MOST_SPAN_ROWS and extent.columns > max(
+        2 * extent.rows, 100
+    )
+    is_local = isinstance(problem.passes, LocalPasses) and not extent.is_sparse
+    return is_wide and is_local and l2 > 0 and not l1
+
+
+def _minimize_in_span(problem: LogisticProblem, progress: Progress) -> Floats:
+    """The best coefficients are a mixture of the rows, so solve in their coordinates."""
+    passes = problem.passes
+    assert isinstance(passes, LocalPasses)
+    assert isinstance(matrix := passes.matrix, DenseMatrix)
+    factor = damped_cholesky(matrix.row_gram(problem.shift), 1e-13)
+    coordinates = np.ascontiguousarray(factor.root().T)
+    narrow = problem.on(
+        LocalPasses(
+            DenseMatrix(coordinates, matrix.threads), passes.truth, passes.weights
+        )
+    )
+    found = _minimize(narrow, narrow.prior_model()[0], progress)
+    mixture = factor.solve(coordinates @ found[:, :-1].T)
+    model = matrix.transposed_product(mixture, problem.shift)
+    model[:, -1] = found[:, -1] - found[:, :-1] @ narrow.shift
+    return np.ascontiguousarray(model)
+
+
+def _minimize(problem: LogisticProblem, model: Floats, progress: Progress) -> Floats:
     evaluated = problem.smooth_part(model)
-    # A start from a sample can be worse than none, if the sample missed outliers.
-    if not evaluated[0] <= 1.001 * progress.baseline and not is_warm:
+    # A start can be worse than none, as when its sample missed outliers.
+    if not evaluated[0] <= 1.001 * progress.baseline:
         model = problem.prior_model()[0]
         evaluated = problem.smooth_part(model)
     if problem.l1.any():
@@ -56,15 +98,10 @@ def _minimize(
 
 
 def _start_from_sample(problem: LogisticProblem, prior: Floats) -> Floats:
-    others = 1 - problem.class_weights.max() / problem.weight
-    wanted = 1000 + _SAMPLE_ROWS_PER_UNKNOWN * prior.size
-    step = odd_step(problem.passes.extent.rows * others / wanted)
+    step = problem.fair_step(2000 + _SAMPLE_ROWS_PER_UNKNOWN * prior.size)
     if step < _LEAST_SAMPLE_STEP:
         return prior
-    passes = problem.passes.sample(step)
-    if not passes.class_weights(problem.classes).all():
-        return prior
-    sample = problem.on(passes)
+    sample = problem.on(problem.passes.sample(step))
     model, baseline = sample.prior_model()
     model = _minimize(sample, model, Progress(_SAMPLE_TOL, 20, baseline=baseline))
     return problem.centre(model, sample.shift)
@@ -77,21 +114,18 @@ class _Primal:
     the steps that are left would cost less.
     """
 
-    memory = 10
-
     def __init__(self, problem: LogisticProblem, tol: float) -> None:
         self._problem, self._tol = problem, tol
         self._curvature = Curvature(problem)
         self._cost = self._curvature.cost()
         self._has_hessian = False
-        self.precondition = self._curvature.diagonal_inverse()
+        self.precondition: Callable[[Floats], Floats] = (
+            self._curvature.divide_by_diagonal
+        )
 
     def evaluate(self, point: Floats) -> tuple[float, Floats]:
         value, gradient = self._problem.smooth_part(point.reshape(self._problem.shape))
         return value, gradient.ravel()
-
-    def inner(self, left: Floats, right: Floats) -> float:
-        return float(left @ right)
 
     def renew(self, point: Floats, steps: int, remaining: float) -> bool:
         cost = self._cost

@@ -8,7 +8,6 @@ import numpy as np
 
 from mlfast._rows.columns import descend_columns
 from mlfast._rows.curvature import Curvature
-from mlfast._rows.hessians import probabilities
 from mlfast._rows.lapack import Floats, reciprocal
 from mlfast._rows.logistic_problem import LogisticProblem
 from mlfast._rows.passes import LocalPasses
@@ -103,7 +102,7 @@ def _column_step(
     is_open.ravel()[outside] = True
     is_open[:, -1] = bool(problem.intercept)
 
-    chances = np.ascontiguousarray(probabilities(passes.matrix, model, problem.shift).T)
+    chances = np.ascontiguousarray(passes.probabilities(model, problem.shift).T)
     np.clip(chances, 1e-12, 1 - 1e-12, out=chances)
     shares = None if len(model) == 1 else chances
     masses = (chances[:1] * chances[1:] if shares is None else chances) * passes.shares

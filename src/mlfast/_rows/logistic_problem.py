@@ -1,5 +1,7 @@
 """The penalised mean logistic loss, over a model in centred columns."""
 
+import math
+
 import numpy as np
 
 from mlfast._rows.lapack import Floats
@@ -22,6 +24,7 @@ class LogisticProblem:
         self.weight = float(self.class_weights.sum())
         moments, width = passes.moments(), passes.extent.columns
         self.shift, variances = moments.means[0], moments.variances[0]
+        self._variances = variances
         self.is_centred = intercept == np.inf
         if not self.is_centred:
             self.shift, variances = np.zeros(width), variances + self.shift**2
@@ -35,6 +38,23 @@ class LogisticProblem:
 
     def on(self, passes: Passes) -> "LogisticProblem":
         return LogisticProblem(passes, self.classes, *self.penalties, self.intercept)
+
+    def fair_step(self, wanted: float) -> int:
+        """Return a step between rows that leaves `wanted` of them in doubt, or 1.
+
+        It is 1 if the sample would misjudge a class or a column, as it does a rare one.
+        """
+        shares = self.class_weights / self.weight
+        step = odd_step(self.passes.extent.rows * min(2 - 2 * shares.max(), 1) / wanted)
+        if step == 1:
+            return 1
+        sample = self.passes.sample(step)
+        found = sample.class_weights(self.classes) * step / self.weight
+        variances = sample.moments().variances[0]
+        is_fair = (found >= shares / 2).all() and (
+            variances >= self._variances / 2
+        ).all()
+        return step if is_fair else 1
 
     def prior_model(self) -> tuple[Floats, float]:
         """Return the best model without coefficients, and its objective."""
@@ -65,3 +85,11 @@ class LogisticProblem:
         model = model.copy()
         model[:, -1] += model[:, :-1] @ (self.shift - shift)
         return model
+
+
+def odd_step(ratio: float) -> int:
+    """Return a step up to `ratio` that no small period in the rows' order divides."""
+    step = max(int(ratio), 1)
+    while step > 5 and math.gcd(step, 30) > 1:
+        step -= 1
+    return step - 1 if step % 2 == 0 else step

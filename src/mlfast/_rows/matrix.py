@@ -22,6 +22,7 @@ Indices = NDArray[np.intp]
 
 # A sum of squares may exceed its centred part by this much before it is taken again.
 MOST_CANCELLATION = 1e3
+_FEW_OUTPUTS = 16
 _EXPANDED_VALUES = 1 << 21
 
 
@@ -88,17 +89,43 @@ class DenseMatrix:
 
     def transposed_product(self, factors: Floats, shift: Floats) -> Floats:
         """Return factors.T @ [X - shift, 1]."""
+        if self.shape[1] > self.shape[0] and factors.shape[1] > _FEW_OUTPUTS:
+            # Sums for each task would outgrow X, so tasks take its columns as their rows.
+            result = np.empty((self.shape[1] + 1, factors.shape[1]))
+            columns, zeros = (
+                Rows(self.values.T, shift, None, True),
+                np.zeros(result.shape[1]),
+            )
+            predict.linear(
+                columns,
+                factors.T,
+                zeros,
+                "scores",
+                False,
+                False,
+                self.threads,
+                result[:-1],
+            )
+            result[-1] = factors.sum(axis=0)
+            return result.T
         factors = np.ascontiguousarray(factors)
         rows = Rows(self.values, shift)
         return gradient.transposed_product(rows, factors, self.threads)
 
     def slope(
-        self, model: Floats, shift: Floats, truth: Any, weights: Floats | None
+        self,
+        model: Floats,
+        shift: Floats,
+        truth: Any,
+        weights: Floats | None,
+        scores_out: Floats | None = None,
     ) -> Slope:
         """The loss is logistic for class numbers, and squared for columns or None."""
         rows = Rows(self.values, shift)
         return Slope(
-            *gradient.loss_and_gradient(rows, model, truth, weights, self.threads)
+            *gradient.loss_and_gradient(
+                rows, model, truth, weights, scores_out, self.threads
+            )
         )
 
     def gram(
@@ -180,6 +207,10 @@ class DenseMatrix:
         origins[mass == 0] = 0
         return Moments(mass, origins, centred)
 
+    def row_squares(self, shift: Floats, factors: Floats) -> Floats:
+        """Return (X - shift)**2 @ factors."""
+        return predict.squared_lengths(Rows(self.values, shift), factors, self.threads)
+
     def columns(self, chosen: Indices) -> Any:
         return sparse.csc_array(self.values[:, chosen])
 
@@ -208,7 +239,7 @@ class SparseMatrix:
         self.values, self.threads = values, threads
         self.shape: tuple[int, int] = values.shape
         self.entries = int(values.indptr[-1])
-        self._rows = _compressed(values, self.shape[1])
+        self.rows = _compressed(values, self.shape[1])
 
     @functools.cached_property
     def _by_column(self) -> Any:
@@ -242,7 +273,7 @@ class SparseMatrix:
     ) -> tuple[NDArray[Any], bool]:
         if coef.shape[1] != self.shape[1]:
             raise ValueError("The shapes of the fitted attributes do not match X.")
-        rows, X = self._rows, self.values
+        rows, X = self.rows, self.values
         if shift is not None:
             intercept = intercept - np.einsum("kj,j->k", coef, shift)
         is_ready = coef.dtype == np.float64 and coef.flags.f_contiguous
@@ -284,10 +315,17 @@ class SparseMatrix:
         return result
 
     def slope(
-        self, model: Floats, shift: Floats, truth: Any, weights: Floats | None
+        self,
+        model: Floats,
+        shift: Floats,
+        truth: Any,
+        weights: Floats | None,
+        scores_out: Floats | None = None,
     ) -> Slope:
         intercept = model[:, -1] - model[:, :-1] @ shift
-        scores = self._multiply(self._rows, self.shape[0], model[:, :-1].T, intercept)
+        scores = self._multiply(self.rows, self.shape[0], model[:, :-1].T, intercept)
+        if scores_out is not None:
+            scores_out[:] = scores
         loss, totals = gradient.scores_to_residuals(
             scores, truth, weights, self.threads
         )
@@ -309,7 +347,7 @@ class SparseMatrix:
         weights = None if factors is None else factors[:, 0] ** 2
         if chosen is not None:
             weights = np.bincount(chosen, weights, count).astype(np.float64)
-        result = compressed.gram(self._rows, extras, True, weights, self.threads)
+        result = compressed.gram(self.rows, extras, True, weights, self.threads)
         before = result.diagonal()[:width].copy()
         result[:width] -= shift[:, None] * result[-1]
         result[:, :width] -= result[:, -1:] * shift
@@ -355,7 +393,7 @@ class SparseMatrix:
         if shares is not None:
             factors = factors - shares[:, None] * np.einsum("ik->k", factors)
         coef = self._multiply(self._transposed, self.shape[1], factors)
-        result = self._multiply(self._rows, self.shape[0], coef)
+        result = self._multiply(self.rows, self.shape[0], coef)
         if shares is not None:
             result -= shares @ result
         return result
@@ -369,7 +407,7 @@ class SparseMatrix:
     ) -> tuple[Floats, bool]:
         limit = math.nan if threshold is None else threshold
         (totals,), negative = compressed.class_sums(
-            self._rows, classes, codes, weights, limit, False, self.threads
+            self.rows, classes, codes, weights, limit, False, self.threads
         )
         return totals, negative
 
@@ -377,7 +415,7 @@ class SparseMatrix:
         self, classes: int, codes: Indices | None, weights: Floats | None
     ) -> Moments:
         (totals, squares), _ = compressed.class_sums(
-            self._rows, classes, codes, weights, math.nan, True, self.threads
+            self.rows, classes, codes, weights, math.nan, True, self.threads
         )
         require_finite(squares)
         every = np.zeros(self.shape[0], np.intp) if codes is None else codes
@@ -390,6 +428,19 @@ class SparseMatrix:
             exact = full.moments(classes, codes, weights)
             means[:, lost], centred[:, lost] = exact.means, exact.squares
         return Moments(mass, means, centred)
+
+    def column_squares(self, weights: Floats) -> Floats:
+        (_, squares), _ = compressed.class_sums(
+            self.rows, 1, None, weights, math.nan, True, self.threads
+        )
+        result: Floats = squares[0]
+        return result
+
+    def row_squares(self, shift: Floats, factors: Floats) -> Floats:
+        terms = self.values.copy()
+        terms.data = terms.data * (terms.data - 2 * shift[terms.indices])
+        squares: Floats = np.maximum(terms @ factors + shift**2 @ factors, 0)
+        return squares
 
     def columns(self, chosen: Indices) -> Any:
         return self._by_column[:, chosen]

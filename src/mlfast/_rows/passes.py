@@ -11,7 +11,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mlfast._rows.hessians import HessianRequest, hessians, probabilities
+from mlfast._kernels.rows import predict
+from mlfast._rows.hessians import HessianRequest, hessians
 from mlfast._rows.lapack import Floats, triangle
 from mlfast._rows.matrix import MOST_CANCELLATION, Matrix, require_finite
 from mlfast._rows.summaries import Moments, Scatter, Slope, Triangle
@@ -78,6 +79,10 @@ class LocalPasses:
     ) -> None:
         self.matrix, self.truth, self.weights = matrix, truth, weights
         self.extent = Extent(*matrix.shape, matrix.entries, matrix.is_sparse, is_single)
+        # A Hessian is mostly asked for at the model of the last gradient.
+        self._scored: tuple[Floats, Floats, Floats] | None = None
+        self._leverages: Floats | None = None
+        self._samples: dict[int, LocalPasses] = {}
 
     @property
     def shares(self) -> Floats:
@@ -153,7 +158,11 @@ class LocalPasses:
         truth = self.truth
         if outputs is not None and len(model) < truth.shape[1]:
             truth = np.ascontiguousarray(truth[:, outputs])
-        return self.matrix.slope(model, shift, truth, self.weights)
+        scores = None
+        if self._scored is not None:
+            scores = self._scored[2]
+            self._scored = model.copy(), shift, scores
+        return self.matrix.slope(model, shift, truth, self.weights, scores)
 
     def gram_product(self, directions: Floats, shift: Floats) -> Floats:
         model = np.zeros((len(directions), len(shift) + 1))
@@ -161,15 +170,38 @@ class LocalPasses:
         return self.matrix.slope(model, shift, None, self.weights).gradient[:, :-1]
 
     def hessians(self, request: HessianRequest) -> Floats:
-        return hessians(self.matrix, self.weights, request)
+        if request.share < 1 and self._leverages is None:
+            squares = self.matrix.row_squares(request.shift, request.rarity)
+            self._leverages = squares + (squares.mean() / 2 or 1)
+        leverages = self._leverages if request.share < 1 else None
+        chances = self.probabilities(request.model, request.shift)
+        return hessians(self.matrix, self.weights, chances, leverages, request)
+
+    def probabilities(self, model: Floats, shift: Floats) -> Floats:
+        """Return a column for each class, also where the model has one row for two."""
+        known = self._scored
+        if known is None or known[1] is not shift or (known[0] != model).any():
+            intercept = np.ascontiguousarray(model[:, -1])
+            scores, _ = self.matrix.answer(model[:, :-1], intercept, shift=shift)
+            known = self._scored = model.copy(), shift, scores
+        return predict.from_scores(
+            known[2], "probability", len(model) == 1, False, self.matrix.threads
+        )[0]
 
     def class_curvature(self, model: Floats, shift: Floats) -> Floats:
-        chances = probabilities(self.matrix, model, shift)
+        chances = self.probabilities(model, shift)
         masses = chances if self.weights is None else chances * self.weights[:, None]
         curvature: Floats = np.diag(masses.sum(axis=0)) - masses.T @ chances
         return curvature
 
     def sample(self, step: int) -> "LocalPasses":
+        if step == 1:
+            return self
+        if step not in self._samples:
+            self._samples[step] = self._sample(step)
+        return self._samples[step]
+
+    def _sample(self, step: int) -> "LocalPasses":
         truth, weights = (
             None if part is None else np.ascontiguousarray(part[::step])
             for part in (self.truth, self.weights)

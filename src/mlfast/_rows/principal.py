@@ -19,6 +19,7 @@ from mlfast._rows.passes import LocalPasses, Passes
 from mlfast._rows.summaries import Moments
 
 _SINGLE_WIDTH = 24
+_LEAST_ITERATED_SIZE = 400
 _MOST_SPARSE_PRODUCTS = 20_000
 
 
@@ -171,7 +172,7 @@ def _from_products(passes: Passes, request: Request, is_wide: bool) -> Axes | No
     affordable = (
         direct / (2 if extent.is_single and not extent.is_sparse else 1) / product
     )
-    if size <= room or affordable < 2 * count + 6 * block:
+    if size <= max(room, _LEAST_ITERATED_SIZE) or affordable < 2 * count + 6 * block:
         return None
 
     moments: Moments = passes.moments()

@@ -10,12 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from scipy.linalg.blas import daxpy
+from scipy.linalg.blas import daxpy, ddot
 
 from mlfast._rows.lapack import EPSILON, Floats
 
 # Quasi-Newton steps on one preconditioner count as the inner steps of one iteration.
 STEPS_PER_ITERATION = 10
+_MEMORY = 10
 _RATE_WINDOW = 4
 _MOST_TRIALS = 30
 
@@ -23,11 +24,7 @@ _MOST_TRIALS = 30
 class Objective(Protocol):
     """A smooth convex function of flat, contiguous points."""
 
-    memory: int
-
     def evaluate(self, point: Floats) -> tuple[float, Floats]: ...
-
-    def inner(self, left: Floats, right: Floats) -> float: ...
 
     def precondition(self, gradient: Floats) -> Floats: ...
 
@@ -68,28 +65,25 @@ class _Memory:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque(
-            maxlen=objective.memory
-        )
+        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
         self._scale = 1.0
 
     def add(self, step: Floats, change: Floats) -> None:
-        inner = self._objective.inner
-        curvature = inner(step, change)
-        size = inner(change, self._objective.precondition(change))
+        curvature = ddot(step, change)
+        size = ddot(change, self._objective.precondition(change))
         if curvature > 0 and size > 0:
             self._pairs.append((step, change, curvature))
             self._scale = curvature / size
 
     def direction(self, gradient: Floats) -> Floats:
-        inner, result, parts = self._objective.inner, -gradient, []
+        result, parts = -gradient, []
         for step, change, curvature in reversed(self._pairs):
-            parts.append(inner(step, result) / curvature)
+            parts.append(ddot(step, result) / curvature)
             daxpy(change, result, a=-parts[-1])
         result = self._objective.precondition(result)
         result *= self._scale
         for step, change, curvature in self._pairs:
-            daxpy(step, result, a=parts.pop() - inner(change, result) / curvature)
+            daxpy(step, result, a=parts.pop() - ddot(change, result) / curvature)
         return result
 
 
@@ -108,7 +102,7 @@ def minimize(
         if objective.renew(point, steps, remaining):
             memory, steps = _Memory(objective), 0
         direction = memory.direction(gradient)
-        slope = objective.inner(direction, gradient)
+        slope = ddot(direction, gradient)
         gains.append(gain := max(-slope / 2, 1e-300))
         rate = 0.0
         if len(gains) > 1:
@@ -144,7 +138,7 @@ def _search(
     for _ in range(_MOST_TRIALS):
         trial = point + step
         new_value, gradient = objective.evaluate(trial)
-        new_slope = objective.inner(step, gradient)
+        new_slope = ddot(step, gradient)
         # Near the minimum, values differ by rounding alone, but slopes still tell.
         is_level = abs(new_value - value) <= 1e-13 * value and new_slope <= -0.9 * slope
         if new_value <= value + 1e-4 * slope or is_level:

@@ -18,19 +18,8 @@ cdef enum:
     MOST_OUTPUTS = MOST_VECTORS * WIDE_LANES
 
 
-cdef struct Entries:
-    const void* values
-    bint single
-    const int32_t* columns
-    const int64_t* starts
-    Py_ssize_t count, width
-
-
 cdef class CompressedRows:
     """CSR whose structure has been verified, with sorted columns in each row."""
-
-    cdef Entries entries
-    cdef object owners
 
     def __cinit__(
         self, values, const int32_t[::1] columns, const int64_t[::1] starts, Py_ssize_t width
@@ -47,12 +36,6 @@ cdef class CompressedRows:
         self.entries.columns, self.entries.starts = &columns[0], &starts[0]
         self.entries.count, self.entries.width = starts.shape[0] - 1, width
         self.owners = (values, columns, starts)
-
-
-cdef inline double value_at(const Entries* rows, Py_ssize_t entry) noexcept nogil:
-    if rows.single:
-        return (<const float*>rows.values)[entry]
-    return (<const double*>rows.values)[entry]
 
 
 cdef Py_ssize_t first_row(const Entries* rows, Py_ssize_t task, Py_ssize_t tasks) noexcept nogil:

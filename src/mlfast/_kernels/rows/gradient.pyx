@@ -15,7 +15,7 @@ from mlfast._kernels.rows.softmax cimport (
     exp_of_negative, exponentiate, log_of_sum, lower_scores, scale_scores
 )
 from mlfast._kernels.rows.tiles cimport (
-    add_gradient, add_scores, padded, read_scores, start_scores
+    add_gradient, add_scores, padded, read_scores, start_scores, write_scores
 )
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, stopping
 from mlfast._kernels.runtime.simd cimport (
@@ -30,7 +30,9 @@ cdef struct Job:
     Py_ssize_t count, outputs, stride, task_rows
     const double* coef  # null if the scores are given
     const double* intercept
-    double* given  # scores by row; residuals replace them if there is no layout
+    # Scores by row: written if there is a `coef`, and else read. Without a layout,
+    # residuals replace them.
+    double* given
     const Py_ssize_t* codes  # for the logistic loss
     const double* targets  # for the squared loss; null means zero
     const double* weights
@@ -144,6 +146,8 @@ cdef int sum_block(void* context, Py_ssize_t task, int worker) noexcept nogil:
         if job.coef:
             start_scores(job.intercept, outputs, scores)
             add_scores(panel, count, stride, job.coef, outputs, scores, &ahead)
+            if job.given:
+                write_scores(scores, count, outputs, job.given + first * outputs)
         else:
             read_scores(job.given + first * outputs, count, outputs, scores)
         totals[outputs] += to_residuals(job, first, count, scores)
@@ -155,9 +159,7 @@ cdef int sum_block(void* context, Py_ssize_t task, int worker) noexcept nogil:
         if job.layout:
             add_gradient(panel, count, stride, scores, outputs, gradient, &ahead)
         else:
-            for i in range(count):
-                for k in range(outputs):
-                    job.given[(first + i) * outputs + k] = scores[k * PANEL + i]
+            write_scores(scores, count, outputs, job.given + first * outputs)
     return 0
 
 
@@ -193,7 +195,14 @@ cdef tuple sum_rows(Job* job, Rows rows, truth, const double[::1] weights, int t
     return sums.first[outputs * (job.stride + 1)], result
 
 
-def loss_and_gradient(Rows rows not None, const double[:, :] model, truth, weights, int threads):
+def loss_and_gradient(
+    Rows rows not None,
+    const double[:, :] model,
+    truth,
+    weights,
+    double[:, ::1] scores_out,
+    int threads,
+):
     """Return the summed loss, and its gradient in the shape of the model.
 
     The model has a row for each output, with the intercept last. `truth` is a vector
@@ -205,7 +214,8 @@ def loss_and_gradient(Rows rows not None, const double[:, :] model, truth, weigh
     cdef Slots intercept = padded(model[:, width:], 1)
     cdef Job job
     job.count, job.outputs = rows.layout.count, model.shape[0]
-    job.coef, job.intercept, job.given = coef.first, intercept.first, NULL
+    job.coef, job.intercept = coef.first, intercept.first
+    job.given = &scores_out[0, 0] if scores_out is not None else NULL
     return sum_rows(&job, rows, truth, weights, threads)
 
 

@@ -13,11 +13,13 @@ from mlfast._kernels.rows.panel cimport (
     round_up, rows_ahead, rows_per_task
 )
 from mlfast._kernels.rows.softmax cimport exponentiate, log_of_sum, lower_scores, scale_scores
-from mlfast._kernels.rows.tiles cimport add_scores, padded, read_scores, start_scores
+from mlfast._kernels.rows.tiles cimport (
+    add_scores, padded, read_scores, start_scores, write_scores
+)
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, stopping
 from mlfast._kernels.runtime.simd cimport (
-    WIDE_LANES, below_doubles, choose_doubles, load_doubles, max_doubles, real,
-    splat_doubles, store_doubles, vdouble
+    WIDE_LANES, below_doubles, choose_doubles, load_doubles, max_doubles, splat_doubles,
+    store_doubles, vdouble
 )
 from mlfast._kernels.runtime.simd_wide cimport add_four_sums, add_product, sum_of_lanes
 
@@ -124,15 +126,6 @@ cdef void normalize(double* scores, Py_ssize_t columns, bint as_logs) noexcept n
         scale_scores(scores, columns, splat_doubles(1) / mass)
 
 
-cdef void write_rows(
-    const double* scores, Py_ssize_t count, Py_ssize_t columns, real* out
-) noexcept nogil:
-    cdef Py_ssize_t i, k
-    for k in range(columns):
-        for i in range(count):
-            out[i * columns + k] = <real>scores[k * PANEL + i]
-
-
 cdef void write_answers(
     const Job* job, Py_ssize_t first, Py_ssize_t count, double* scores
 ) noexcept nogil:
@@ -147,9 +140,9 @@ cdef void write_answers(
         for i from 0 <= i < count by WIDE_LANES:
             normalize(scores + i, columns, job.answer == LOG_PROBABILITY)
     if job.single:
-        write_rows(scores, count, columns, <float*>job.out + first * columns)
+        write_scores(scores, count, columns, <float*>job.out + first * columns)
     else:
-        write_rows(scores, count, columns, <double*>job.out + first * columns)
+        write_scores(scores, count, columns, <double*>job.out + first * columns)
 
 
 cdef int answer_block(void* context, Py_ssize_t task, int worker) noexcept nogil:
@@ -188,7 +181,9 @@ cdef int answer_block(void* context, Py_ssize_t task, int worker) noexcept nogil
     return 0
 
 
-cdef tuple answer_rows(Job* job, str answer, bint against_zero, bint single, int threads):
+cdef tuple answer_rows(
+    Job* job, str answer, bint against_zero, bint single, int threads, out=None
+):
     cdef Py_ssize_t[::1] classes
     cdef float[:, ::1] singles
     cdef double[:, ::1] doubles
@@ -201,7 +196,7 @@ cdef tuple answer_rows(Job* job, str answer, bint against_zero, bint single, int
         singles = result = np.empty((job.count, job.columns), np.float32)
         job.out = &singles[0, 0]
     else:
-        doubles = result = np.empty((job.count, job.columns))
+        doubles = result = np.empty((job.count, job.columns)) if out is None else out
         job.out = &doubles[0, 0]
     job.task_rows = rows_per_task(job.count, (job.stride + 8) * (2 + job.outputs) // 3, 1)
     cdef Py_ssize_t tasks = block_count(job.count, job.task_rows)
@@ -226,14 +221,31 @@ cdef Slots parameters(const Job* job, const double[:, :] values):
 
 
 def linear(
-    Rows rows not None, coef, intercept, str answer, bint against_zero, bint single, int threads
+    Rows rows not None,
+    coef,
+    intercept,
+    str answer,
+    bint against_zero,
+    bint single,
+    int threads,
+    out=None,
 ):
-    """Answer from the scores rows @ coef.T + intercept."""
+    """Answer from the scores rows @ coef.T + intercept, in `out` if it is float64."""
     cdef Job job
     start(&job, LINEAR, rows, intercept)
     cdef Slots values = parameters(&job, coef)
     job.values = values.first
-    return answer_rows(&job, answer, against_zero, single, threads)
+    return answer_rows(&job, answer, against_zero, single, threads, out)
+
+
+def squared_lengths(Rows rows not None, factors, int threads):
+    """Return rows**2 @ factors."""
+    cdef Job job
+    zero = np.zeros(1)
+    start(&job, GAUSSIAN, rows, zero)
+    cdef Slots centre = new_slots(1, job.stride), scales = parameters(&job, factors[None])
+    job.values, job.curvatures = centre.first, scales.first
+    return answer_rows(&job, "scores", False, False, threads)[0][:, 0]
 
 
 def gaussian(

@@ -3,15 +3,16 @@
 # Scores lie output by output, PANEL apart, so that whatever is done to them next has
 # rows in its lanes. Coefficients and gradients have the panel's stride.
 
-from mlfast._kernels.rows.panel cimport PANEL, Ahead, Slots, fetch_line, new_slots, round_up
+from mlfast._kernels.rows.panel cimport PANEL, Ahead, Slots, fetch_line, new_slots
 from mlfast._kernels.runtime.simd cimport (
-    WIDE_LANES, load_doubles, splat_doubles, store_doubles, vdouble
+    WIDE_LANES, load_doubles, real, splat_doubles, store_doubles, vdouble
 )
 from mlfast._kernels.runtime.simd_wide cimport add_four_sums, add_product
 
 cdef enum:
-    # Columns at a time, so that a dozen outputs' coefficients stay in the first cache.
-    COLUMN_CHUNK = 256
+    # So many coefficients at a time stay in the first cache.
+    COLUMN_CHUNK = 224
+    OUTPUT_CHUNK = 12
 
 # The size of a tag is the count that it fixes at compile time.
 ctypedef struct One:
@@ -88,25 +89,27 @@ cdef inline void add_scores(
     Ahead* ahead,
 ) noexcept nogil:
     """Add coef @ panel.T to the scores. Rows are read in fours."""
-    cdef Py_ssize_t start, i, k, vectors
+    cdef Py_ssize_t start, first, end, i, k, vectors
     cdef const double* rows
     cdef const double* part
     cdef double* out
     for start from 0 <= start < stride by COLUMN_CHUNK:
         vectors = min(stride - start, <Py_ssize_t>COLUMN_CHUNK) // WIDE_LANES
-        for i in range(0, round_up(count, 4), 4):
-            rows, k = panel + i * stride + start, 0
-            while k < outputs:
-                part, out = coef + k * stride + start, scores + k * PANEL + i
-                if outputs - k == 1:
-                    dot_tile(<One*>NULL, rows, part, stride, vectors, out, ahead)
-                    k += 1
-                elif outputs - k == 2 or outputs - k == 4:
-                    dot_tile(<Two*>NULL, rows, part, stride, vectors, out, ahead)
-                    k += 2
-                else:
-                    dot_tile(<Three*>NULL, rows, part, stride, vectors, out, ahead)
-                    k += 3
+        for first from 0 <= first < outputs by OUTPUT_CHUNK:
+            end = min(first + OUTPUT_CHUNK, outputs)
+            for i in range(0, count, 4):
+                rows, k = panel + i * stride + start, first
+                while k < end:
+                    part, out = coef + k * stride + start, scores + k * PANEL + i
+                    if end - k == 1:
+                        dot_tile(<One*>NULL, rows, part, stride, vectors, out, ahead)
+                        k += 1
+                    elif end - k == 2 or end - k == 4:
+                        dot_tile(<Two*>NULL, rows, part, stride, vectors, out, ahead)
+                        k += 2
+                    else:
+                        dot_tile(<Three*>NULL, rows, part, stride, vectors, out, ahead)
+                        k += 3
 
 
 cdef inline void sum_tile(
@@ -209,3 +212,17 @@ cdef inline void read_scores(
             scores[k * PANEL + i] = by_row[i * outputs + k]
         for i in range(count, PANEL):
             scores[k * PANEL + i] = 0
+
+
+cdef inline void write_scores(
+    const double* scores, Py_ssize_t count, Py_ssize_t outputs, real* by_row
+) noexcept nogil:
+    cdef Py_ssize_t i, k
+    if outputs < 4:
+        for k in range(outputs):
+            for i in range(count):
+                by_row[i * outputs + k] = <real>scores[k * PANEL + i]
+    else:
+        for i in range(count):
+            for k in range(outputs):
+                by_row[i * outputs + k] = <real>scores[k * PANEL + i]
