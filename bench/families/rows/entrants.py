@@ -93,6 +93,11 @@ def has_small_hessian(job: Job) -> bool:
     return job.columns * (job.classes if job.classes > 2 else 1) <= 1_000
 
 
+def ends_in_time(job: Job) -> bool:
+    """On raw word counts each setting would use up the longest time, so one enters."""
+    return not job.is_sparse or "tf-idf" in job.traits
+
+
 def both(first: Enters, second: Enters) -> Enters:
     return lambda job: first(job) and second(job)
 
@@ -128,10 +133,15 @@ ENTRANTS = [
     *defaults(OURS, "mlfast", lambda job: True),
     stock_logistic(both(fits_l2, has_small_hessian), "newton-cholesky"),
     *(
-        stock_logistic(fits_l2, solver, tol=tol, blas_threads=threads)
+        stock_logistic(
+            both(fits_l2, ends_in_time), solver, tol=tol, blas_threads=threads
+        )
         for solver, tols in (("newton-cg", (1e-5, 1e-4)), ("lbfgs", (1e-4, 1e-5)))
         for tol in tols
         for threads in ((None, 1) if tol == tols[0] else (1,))
+    ),
+    stock_logistic(
+        both(fits_l2, lambda job: not ends_in_time(job)), "newton-cg", blas_threads=1
     ),
     stock_logistic(both(fits_l1, has_small_hessian), "newton-cd-gram"),
     *(

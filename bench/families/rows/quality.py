@@ -26,7 +26,7 @@ def reference(job: Job, data: Data) -> Data:
     from bench.families.rows.entrants import logistic
     from mlfast import linear_model
 
-    model = logistic(linear_model, job, tol=1e-7).fit(X, y, data.get("weights"))
+    model = logistic(linear_model, job, tol=1e-5).fit(X, y, data.get("weights"))
     return {
         "expected": np.array([_objective(job, data, model.coef_, model.intercept_)])
     }

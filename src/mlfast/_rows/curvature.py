@@ -7,6 +7,7 @@
 | the diagonal | the first steps where those are dear; very many columns |
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -25,7 +26,7 @@ from mlfast._rows.logistic_problem import LogisticProblem, odd_step
 _WHOLE_SIZE = 600
 _MOST_COLUMNS = 3000
 _MOST_BLOCK_VALUES = 1 << 25
-_ROWS_PER_COLUMN = 40
+_ROWS_PER_COLUMN = 20
 _SINGLE_SIZE = 24
 _LEAST_SINGLE_EIGENVALUE = 2e-6
 # Keeps rounding in the gradient from moving the model along null directions.
@@ -44,12 +45,29 @@ class Curvature:
         self._is_single = self._size >= _SINGLE_SIZE
         self._rows = 1000 + _ROWS_PER_COLUMN * math.sqrt(width * self._size)
         if not self.is_whole:
-            self._rows /= 4
+            self._rows /= 5
         self._contrasts: Floats | None = None
         self._steps: dict[float, int] = {}
         shares = problem.class_weights / problem.weight
         doubt = max(1 - shares @ shares, 1e-6) / max(outputs - 1, 2)
         self._inverse_diagonal = reciprocal(doubt * problem.squares + problem.l2)
+        self._rarity = self._inverse_diagonal[None]
+
+    @property
+    def rounding(self) -> float:
+        """The relative error of an estimate's entries."""
+        return 1e-7 if self._is_single else _JITTER
+
+    @functools.cached_property
+    def _caution(self) -> Floats:
+        """The inverse of about the longest step that an entry of the model may take."""
+        problem = self._problem
+        if problem.classes == 2:
+            return problem.sizes / 10
+        # A rare class's probability grows exponentially, so its outermost row counts.
+        ranges = problem.passes.ranges()
+        reach = np.maximum(ranges.high - problem.shift, problem.shift - ranges.low)
+        return np.append(np.minimum(reach, 300 * problem.sizes[:-1]), 1) / 6
 
     def widen(self) -> None:
         """Use more rows from now on."""
@@ -81,7 +99,7 @@ class Curvature:
             self._steps[self._rows] = self._problem.fair_step(3 * self._rows)
         return self._steps[self._rows]
 
-    def hessians(self, model: Floats) -> Floats:
+    def hessians(self, model: Floats, gradient: Floats) -> Floats:
         """Return a stack of one matrix, or of one for each contrast."""
         problem, step = self._problem, self._step()
         passes = problem.passes.sample(step)
@@ -89,21 +107,29 @@ class Curvature:
             passes.class_weights(problem.classes).sum() if step > 1 else problem.weight
         )
         share = self._rows / passes.extent.rows
-        share = 1.0 if share > 0.5 or self._size < 2 * _SINGLE_SIZE else share
+        share = 1.0 if share > 0.7 or self._size < 2 * _SINGLE_SIZE else share
         if not self.is_whole:
             self._contrasts = self._find_contrasts(model)
         typical = problem.sizes if self._is_single else None
-        rarity = self._inverse_diagonal[:-1]
         stack = passes.hessians(
             HessianRequest(
-                model, problem.shift, share, rarity, typical, self._contrasts
+                model, problem.shift, share, self._rarity, typical, self._contrasts
             )
         )
         stack /= weight
         width = problem.shape[1]
-        for matrix in stack:
-            diagonal = matrix.ravel()[:: len(matrix) + 1].reshape(-1, width)
-            diagonal += problem.l2
+        # Rows that are surely wrong have a slope but no curvature, and would ask for an
+        # endless step. This bounds it, and fades with the gradient.
+        pulls = gradient if self._contrasts is None else self._contrasts @ gradient
+        damping = np.abs(pulls) * self._caution + problem.l2
+        for matrix, part in zip(stack, damping.reshape(len(stack), -1), strict=True):
+            matrix.ravel()[:: len(matrix) + 1] += part
+        if self.is_whole and len(model) > 1:
+            # A column can be rare among the doubts about one class and not another.
+            floor = 1e-6 * reciprocal(self._inverse_diagonal)
+            self._rarity = reciprocal(
+                np.maximum(stack[0].diagonal().reshape(model.shape), floor)
+            )
         if not problem.intercept:
             stack[:, width - 1 :: width] = stack[:, :, width - 1 :: width] = 0
         return stack
@@ -117,9 +143,9 @@ class Curvature:
         mean -= mean.trace() + 1
         return eigenpairs(mean)[1][:-1]
 
-    def inverse(self, model: Floats) -> Callable[[Floats], Floats]:
+    def inverse(self, model: Floats, gradient: Floats) -> Callable[[Floats], Floats]:
         """Return a function that solves with a new estimate, for a flat gradient."""
-        stack = self.hessians(model)
+        stack = self.hessians(model, gradient)
         outputs, width = self._problem.shape
         if self.is_whole and outputs > 1:
             # No gradient points along the classes' common shift, so it can be made stiff.
@@ -133,7 +159,7 @@ class Curvature:
         factors = [damped_cholesky(matrix, _JITTER) for matrix in stack]
         if self._is_single and not all(map(_survives_float32, factors[:1])):
             self._is_single = False
-            return self.inverse(model)
+            return self.inverse(model, gradient)
         contrasts = self._contrasts
         if contrasts is None:
             return lambda gradient: factors[0].solve(gradient[:, None]).ravel()

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlfast._rows.lapack import Floats
+from mlfast._rows.lapack import Floats, reciprocal
 from mlfast._rows.matrix import Indices, Matrix
 
 # Products of smaller probabilities would be subnormal in float32, which is slow.
 _NEGLIGIBLE = 1e-12
+# Leverages count as rare from this multiple of their mean on.
+_RARE = 3.0
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class HessianRequest:
     share: float
     """The share of the rows to keep, at most."""
     rarity: Floats
-    """What a column's square adds to a row's leverage."""
+    """What a column's square adds to a row's leverage: for all classes, or each."""
     typical: Floats | None
     """The columns' sizes, for float32 products."""
     contrasts: Floats | None = None
@@ -41,7 +43,14 @@ def hessians(
     """Return a stack of matrices, each over the model's entries or one row of it."""
 
     def gram(masses: Floats, spread: Floats | None = None) -> Floats:
-        chosen, masses = _thin(masses, leverages, request.share)
+        chosen = None
+        if leverages is not None:
+            if leverages.shape[1] == 1:
+                kept = _chances_to_keep(masses, leverages[:, 0], request.share)
+            else:
+                kept = np.einsum("ik,ik->i", chances - chances**2, leverages) * mass
+                kept *= request.share * reciprocal(kept.mean())
+            chosen, masses = _thin(masses, kept)
         factors = np.sqrt(masses)[:, None]
         if spread is not None:
             factors = factors * (spread if chosen is None else spread[chosen])
@@ -73,13 +82,16 @@ def hessians(
     return hessian[None]
 
 
-def _thin(
-    masses: Floats, leverages: Floats | None, share: float
-) -> tuple[Indices | None, Floats]:
-    if leverages is None or not masses.any():
-        return None, masses
-    chances = masses * leverages
-    chances *= share / chances.mean()
+def _chances_to_keep(masses: Floats, leverages: Floats, share: float) -> Floats:
+    typical = leverages.mean()
+    chances = masses * (leverages + typical / 2)
+    chances *= share * reciprocal(chances.mean())
+    # Rows that alone hold a column matter however sure they are.
+    chances += np.square(leverages / (_RARE * typical)) * share
+    return chances
+
+
+def _thin(masses: Floats, chances: Floats) -> tuple[Indices | None, Floats]:
     np.minimum(chances, 1, out=chances)
     # Systematic sampling: a row is kept where the running chance passes a whole number.
     marks = chances.cumsum().astype(np.intp)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from threadpoolctl import ThreadpoolController
 
 Floats = NDArray[np.float64]
@@ -99,6 +99,12 @@ class Cholesky:
     def solve(self, right: Floats) -> Floats:
         """Solve for each column."""
         solution: Floats
+        if right.shape[1] == 1:  # twice as fast as LAPACK's routine for many
+            solution = blas.dtrsv(
+                self._lower, (right * self._inverse_scale)[:, 0], lower=1
+            )
+            solution = blas.dtrsv(self._lower, solution, lower=1, trans=1)
+            return solution[:, None] * self._inverse_scale
         solution, _ = lapack.dpotrs(self._lower, right * self._inverse_scale, lower=1)
         return solution * self._inverse_scale
 
@@ -119,7 +125,8 @@ def damped_cholesky(matrix: Floats, jitter: float) -> Cholesky:
 
 def reciprocal(values: Floats) -> Floats:
     """Return 1 / values, and zero for zero."""
-    return 1 / np.where(values > 0, values, np.inf)
+    inverse: Floats = np.reciprocal(values, out=np.zeros_like(values), where=values > 0)
+    return inverse
 
 
 def unit_diagonal(matrix: Floats) -> tuple[Floats, Floats]:

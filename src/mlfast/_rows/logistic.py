@@ -19,6 +19,7 @@ from mlfast._rows.quasi_newton import Progress, minimize
 _SAMPLE_ROWS_PER_UNKNOWN = 80
 _LEAST_SAMPLE_STEP = 5
 _SAMPLE_TOL = 3e-2
+_SLOW_STEPS = 12
 _MOST_SPAN_ROWS = 2900
 
 
@@ -118,7 +119,7 @@ class _Primal:
         self._problem, self._tol = problem, tol
         self._curvature = Curvature(problem)
         self._cost = self._curvature.cost()
-        self._has_hessian = False
+        self._renewals = 0
         self.precondition: Callable[[Floats], Floats] = (
             self._curvature.divide_by_diagonal
         )
@@ -127,18 +128,22 @@ class _Primal:
         value, gradient = self._problem.smooth_part(point.reshape(self._problem.shape))
         return value, gradient.ravel()
 
-    def renew(self, point: Floats, steps: int, remaining: float) -> bool:
-        cost = self._cost
-        if self._has_hessian:
+    def renew(
+        self, point: Floats, gradient: Floats, steps: int, remaining: float
+    ) -> bool:
+        cost, shape = self._cost, self._problem.shape
+        if self._renewals:
             is_due = steps >= cost / 3 and remaining > 1 + cost
         else:
-            is_due = cost < 8 or (steps >= cost / 4 and remaining > cost / 2)
+            is_due = cost < 6 or (steps >= cost / 4 and remaining > cost / 2)
         if not is_due or math.isinf(cost):
             return False
-        if self._has_hessian and steps > cost:
+        if self._renewals >= 2 and remaining > _SLOW_STEPS:
             self._curvature.widen()
-        self.precondition = self._curvature.inverse(point.reshape(self._problem.shape))
-        self._cost, self._has_hessian = self._curvature.cost(), True
+        self.precondition = self._curvature.inverse(
+            point.reshape(shape), gradient.reshape(shape)
+        )
+        self._cost, self._renewals = self._curvature.cost(), self._renewals + 1
         return True
 
     def is_flat(self, gradient: Floats) -> bool:

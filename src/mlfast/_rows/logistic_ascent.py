@@ -21,8 +21,8 @@ _SWEEPS_PER_ITERATION = 3
 _MOST_ITERATIONS = 60
 # A tie's share of its column's curvature, and before that is known, of its squares.
 _TIE, _FIRST_TIE = 1e-2, 1e-4
-_EXTRA_VISITS = 0.2
-_MOST_EXTRA_VISITS = 30
+_EXTRA_VISITS = 0.1
+_MOST_EXTRA_VISITS = 200
 
 
 def suits_ascent(problem: LogisticProblem) -> bool:
@@ -43,6 +43,7 @@ def minimize_by_ascent(
     state = _Ascent(problem, start)
     rng = np.random.default_rng(0)
     value, order = progress.baseline, state.counted
+    urgency = np.zeros(problem.passes.extent.rows)
     while progress.iterations < _MOST_ITERATIONS and progress.begin_iteration(value):
         for _ in range(_SWEEPS_PER_ITERATION):
             state.sweep(rng.permutation(order))
@@ -53,7 +54,9 @@ def minimize_by_ascent(
         ):
             progress.converged = True
             break
-        extra = row_gaps * (_EXTRA_VISITS * len(state.counted) / (gap + 1e-300))
+        # Two rivals take turns in holding the gap, so earlier gaps count too.
+        urgency = urgency / 2 + row_gaps / (2 * gap + 1e-300)
+        extra = urgency * (_EXTRA_VISITS * len(state.counted))
         extra = np.minimum(extra, _MOST_EXTRA_VISITS).astype(np.intp)
         order = np.append(state.counted, np.arange(len(extra)).repeat(extra))
         if progress.iterations in (1, 2, 5):
@@ -163,5 +166,6 @@ class _Ascent:
         return (
             float(loss + penalty / (2 * weight)),
             np.maximum(divergences, 0) * self._shares,
-            float(np.vdot(pull, pull)) / (2 * l2[0] * weight),
+            float(np.vdot(pull, pull * self._softness[self._tied, None]))
+            / (2 * weight),
         )

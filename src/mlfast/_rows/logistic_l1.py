@@ -8,7 +8,7 @@ import numpy as np
 
 from mlfast._rows.columns import descend_columns
 from mlfast._rows.curvature import Curvature
-from mlfast._rows.lapack import Floats, reciprocal
+from mlfast._rows.lapack import Floats, damped_cholesky, reciprocal
 from mlfast._rows.logistic_problem import LogisticProblem
 from mlfast._rows.passes import LocalPasses
 from mlfast._rows.quadratic import minimize_quadratic
@@ -17,8 +17,6 @@ from mlfast._rows.quasi_newton import Progress
 _WHOLE_SIZE = 1200
 _LEAST_NEWCOMERS = 200
 _MOST_TRIALS = 40
-# Covers the rounding of a Hessian from float32 products.
-_DAMPING = 2e-7
 
 
 def minimize_l1(
@@ -50,8 +48,10 @@ def minimize_l1(
         else:
             # The last Hessian is good enough to show that nothing is left to gain.
             if hessian is None or not is_flat:
-                hessian = curvature.hessians(model)[0]
-                hessian.ravel()[:: len(hessian) + 1] *= 1 + _DAMPING
+                hessian = curvature.hessians(model, pull)[0]
+                # Rounding must not leave it indefinite, or descent would run away.
+                jitter = damped_cholesky(hessian, curvature.rounding).jitter
+                hessian.ravel()[:: len(hessian) + 1] *= 1 + 2 * jitter
             target = minimize_quadratic(
                 hessian,
                 gradient.ravel(),
@@ -74,15 +74,19 @@ def minimize_l1(
             hessian = None
         last_gain = gain
 
-        for halvings in range(_MOST_TRIALS):
+        length = 1.0
+        for _ in range(_MOST_TRIALS):
             smooth, new_gradient = problem.smooth_part(target)
             new_value = smooth + penalty(target)
-            if new_value <= value * (1 + 1e-14) - 1e-3 * gain / 2**halvings:
+            if new_value <= value * (1 + 1e-14) - 1e-3 * gain * length:
                 break
-            target = model + step / 2 ** (halvings + 1)
+            length /= 2 if new_value < 2 * value else 10
+            target = model + length * step
         else:
             progress.converged = gain <= max(enough, 1e-13 * value)
             return model
+        if length < 1:
+            curvature.widen()
         model, value, gradient = target, new_value, new_gradient
 
 

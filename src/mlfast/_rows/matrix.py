@@ -16,7 +16,7 @@ from mlfast._kernels.rows import compressed, gradient, gram, predict, sums
 from mlfast._kernels.rows.finite import all_finite
 from mlfast._kernels.rows.panel import Rows
 from mlfast._rows.lapack import Floats, reciprocal
-from mlfast._rows.summaries import Moments, Slope
+from mlfast._rows.summaries import Moments, Ranges, Slope
 
 Indices = NDArray[np.intp]
 
@@ -52,10 +52,10 @@ class DenseMatrix:
         return self.values[rows]
 
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.ranges()[0]).all())
+        return bool(np.isfinite(self.ranges().low).all())
 
-    def ranges(self) -> tuple[Floats, Floats]:
-        return sums.column_ranges(Rows(self.values), self.threads)
+    def ranges(self) -> Ranges:
+        return Ranges(*sums.column_ranges(Rows(self.values), self.threads))
 
     def answer(
         self,
@@ -208,7 +208,7 @@ class DenseMatrix:
         return Moments(mass, origins, centred)
 
     def row_squares(self, shift: Floats, factors: Floats) -> Floats:
-        """Return (X - shift)**2 @ factors."""
+        """Return (X - shift)**2 @ factors.T."""
         return predict.squared_lengths(Rows(self.values, shift), factors, self.threads)
 
     def columns(self, chosen: Indices) -> Any:
@@ -259,6 +259,13 @@ class SparseMatrix:
 
     def is_finite(self) -> bool:
         return all_finite(self.values.data, self.threads)
+
+    def ranges(self) -> Ranges:
+        columns = self._by_column
+        low, high = columns.min(axis=0), columns.max(axis=0)
+        return Ranges(
+            *(end.toarray().ravel().astype(np.float64) for end in (low, high))
+        )
 
     def answer(
         self,
@@ -439,7 +446,7 @@ class SparseMatrix:
     def row_squares(self, shift: Floats, factors: Floats) -> Floats:
         terms = self.values.copy()
         terms.data = terms.data * (terms.data - 2 * shift[terms.indices])
-        squares: Floats = np.maximum(terms @ factors + shift**2 @ factors, 0)
+        squares: Floats = np.maximum(terms @ factors.T + factors @ shift**2, 0)
         return squares
 
     def columns(self, chosen: Indices) -> Any:

@@ -15,7 +15,7 @@ from mlfast._kernels.rows import predict
 from mlfast._rows.hessians import HessianRequest, hessians
 from mlfast._rows.lapack import Floats, triangle
 from mlfast._rows.matrix import MOST_CANCELLATION, Matrix, require_finite
-from mlfast._rows.summaries import Moments, Scatter, Slope, Triangle
+from mlfast._rows.summaries import Moments, Ranges, Scatter, Slope, Triangle
 
 _ORIGIN_ROWS = 32
 _TRIANGLE_VALUES = 1 << 15
@@ -44,6 +44,9 @@ class Passes(Protocol):
 
     def moments(self) -> Moments:
         """Summarise the columns of X, as one class."""
+
+    def ranges(self) -> Ranges:
+        """Find the ends of the columns of X, whatever the weights."""
 
     def scatter(self, single: bool) -> Scatter:
         """Summarise [X, targets], with float32 products if `single`."""
@@ -81,7 +84,7 @@ class LocalPasses:
         self.extent = Extent(*matrix.shape, matrix.entries, matrix.is_sparse, is_single)
         # A Hessian is mostly asked for at the model of the last gradient.
         self._scored: tuple[Floats, Floats, Floats] | None = None
-        self._leverages: Floats | None = None
+        self._leverages: tuple[Floats, Floats] | None = None
         self._samples: dict[int, LocalPasses] = {}
 
     @property
@@ -96,6 +99,9 @@ class LocalPasses:
 
     def moments(self) -> Moments:
         return self.matrix.moments(1, None, self.weights)
+
+    def ranges(self) -> Ranges:
+        return self.matrix.ranges()
 
     def scatter(self, single: bool) -> Scatter:
         width, matrix, weights = self.extent.columns, self.matrix, self.weights
@@ -170,10 +176,13 @@ class LocalPasses:
         return self.matrix.slope(model, shift, None, self.weights).gradient[:, :-1]
 
     def hessians(self, request: HessianRequest) -> Floats:
-        if request.share < 1 and self._leverages is None:
-            squares = self.matrix.row_squares(request.shift, request.rarity)
-            self._leverages = squares + (squares.mean() / 2 or 1)
-        leverages = self._leverages if request.share < 1 else None
+        leverages = None
+        if request.share < 1:
+            if self._leverages is None or self._leverages[0] is not request.rarity:
+                squares = self.matrix.row_squares(request.shift, request.rarity[:, :-1])
+                squares += request.rarity[:, -1]
+                self._leverages = request.rarity, squares
+            leverages = self._leverages[1]
         chances = self.probabilities(request.model, request.shift)
         return hessians(self.matrix, self.weights, chances, leverages, request)
 

@@ -18,6 +18,8 @@ from mlfast._rows.lapack import EPSILON, Floats
 STEPS_PER_ITERATION = 10
 _MEMORY = 10
 _RATE_WINDOW = 4
+_LIKELY_RATE = 0.03
+_ENOUGH_GAIN = 0.1
 _MOST_TRIALS = 30
 
 
@@ -28,7 +30,9 @@ class Objective(Protocol):
 
     def precondition(self, gradient: Floats) -> Floats: ...
 
-    def renew(self, point: Floats, steps: int, remaining: float) -> bool:
+    def renew(
+        self, point: Floats, gradient: Floats, steps: int, remaining: float
+    ) -> bool:
         """Maybe renew, given the steps since the last time and those likely to come."""
 
     def is_flat(self, gradient: Floats) -> bool: ...
@@ -61,29 +65,38 @@ class Progress:
 
 
 class _Memory:
-    """The latest steps, and the changes of the gradient over them."""
+    """The latest steps, and the changes of the gradient over them.
+
+    Preconditioning is linear, so it is applied to each gradient once and never again.
+    """
 
     def __init__(self, objective: Objective) -> None:
-        self._objective = objective
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
+        self._precondition = objective.precondition
+        self._history: deque[tuple[Floats, Floats, Floats, float]] = deque(
+            maxlen=_MEMORY
+        )
+        self._last: tuple[Floats, Floats, Floats] | None = None
         self._scale = 1.0
 
-    def add(self, step: Floats, change: Floats) -> None:
-        curvature = ddot(step, change)
-        size = ddot(change, self._objective.precondition(change))
-        if curvature > 0 and size > 0:
-            self._pairs.append((step, change, curvature))
-            self._scale = curvature / size
-
     def direction(self, gradient: Floats) -> Floats:
-        result, parts = -gradient, []
-        for step, change, curvature in reversed(self._pairs):
-            parts.append(ddot(step, result) / curvature)
-            daxpy(change, result, a=-parts[-1])
-        result = self._objective.precondition(result)
+        """Return the next step. The caller scales it in place to the one that it takes."""
+        damped = self._precondition(gradient)
+        if self._last is not None:
+            step, change = self._last[0], gradient - self._last[1]
+            damped_change = damped - self._last[2]
+            curvature, size = ddot(step, change), ddot(change, damped_change)
+            if curvature > 0 and size > 0:
+                self._history.append((step, change, damped_change, curvature))
+                self._scale = curvature / size
+        rest, result, parts = -gradient, -damped, []
+        for step, change, damped_change, curvature in reversed(self._history):
+            parts.append(ddot(step, rest) / curvature)
+            daxpy(change, rest, a=-parts[-1])
+            daxpy(damped_change, result, a=-parts[-1])
         result *= self._scale
-        for step, change, curvature in self._pairs:
+        for step, change, _, curvature in self._history:
             daxpy(step, result, a=parts.pop() - ddot(change, result) / curvature)
+        self._last = result, gradient, damped
         return result
 
 
@@ -99,12 +112,12 @@ def minimize(
     steps, remaining, is_stuck = 0, math.inf, False
     progress.converged = False
     while True:
-        if objective.renew(point, steps, remaining):
+        if objective.renew(point, gradient, steps, remaining):
             memory, steps = _Memory(objective), 0
         direction = memory.direction(gradient)
         slope = ddot(direction, gradient)
         gains.append(gain := max(-slope / 2, 1e-300))
-        rate = 0.0
+        rate = _LIKELY_RATE
         if len(gains) > 1:
             rate = min((gain / gains[0]) ** (1 / (len(gains) - 1)), 0.98)
         # Gains that shrink slowly add up to many times the next one.
@@ -115,7 +128,7 @@ def minimize(
             return point + direction if steps or len(gains) > 1 else point
         if steps % STEPS_PER_ITERATION == 0 and not progress.begin_iteration(value):
             return point
-        remaining = math.log(max(excess, 10)) / -math.log(rate) if rate else math.inf
+        remaining = math.log(max(excess, 10)) / -math.log(max(rate, 1e-9))
 
         found = _search(objective, point, direction, value, slope)
         if found is None:
@@ -125,9 +138,7 @@ def minimize(
             is_stuck, memory = True, _Memory(objective)
             steps, remaining = 1000 * STEPS_PER_ITERATION, math.inf
             continue
-        point, value, new_gradient = found
-        memory.add(direction, new_gradient - gradient)
-        gradient, steps, is_stuck = new_gradient, steps + 1, False
+        (point, value, gradient), steps, is_stuck = found, steps + 1, False
 
 
 def _search(
@@ -141,7 +152,7 @@ def _search(
         new_slope = ddot(step, gradient)
         # Near the minimum, values differ by rounding alone, but slopes still tell.
         is_level = abs(new_value - value) <= 1e-13 * value and new_slope <= -0.9 * slope
-        if new_value <= value + 1e-4 * slope or is_level:
+        if new_value <= value + _ENOUGH_GAIN * slope or is_level:
             if not may_grow or new_slope >= 0.9 * slope:
                 return trial, new_value, gradient
             factor = 8.0

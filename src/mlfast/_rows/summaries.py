@@ -38,6 +38,19 @@ class Moments:
 
 
 @dataclass(frozen=True)
+class Ranges:
+    """Each column's least and greatest value; NaN if one is not finite."""
+
+    low: Floats
+    high: Floats
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        )
+
+
+@dataclass(frozen=True)
 class Scatter:
     """The weighted sums of products of deviations from the mean."""
 

@@ -90,11 +90,11 @@ class CategoricalNB(DiscreteNaiveBayes, naive_bayes.CategoricalNB):
 
     def _greatest(self, matrix: DenseMatrix) -> Floats:
         """Return each column's greatest category. Fractions are cut off."""
-        low, high = matrix.ranges()
-        require_finite(low)
-        if low.min() <= -1:
+        ranges = matrix.ranges()
+        require_finite(ranges.low)
+        if ranges.low.min() <= -1:
             self._refuse_negative()
-        return np.trunc(high)
+        return np.trunc(ranges.high)
 
     def _scores(
         self, matrix: DenseMatrix, is_single: bool, answer: str

@@ -239,13 +239,14 @@ def linear(
 
 
 def squared_lengths(Rows rows not None, factors, int threads):
-    """Return rows**2 @ factors."""
+    """Return rows**2 @ factors.T."""
     cdef Job job
-    zero = np.zeros(1)
-    start(&job, GAUSSIAN, rows, zero)
-    cdef Slots centre = new_slots(1, job.stride), scales = parameters(&job, factors[None])
-    job.values, job.curvatures = centre.first, scales.first
-    return answer_rows(&job, "scores", False, False, threads)[0][:, 0]
+    zeros = np.zeros(len(factors))
+    start(&job, GAUSSIAN, rows, zeros)
+    cdef Slots centres = new_slots(1, job.outputs * job.stride)
+    cdef Slots scales = parameters(&job, factors)
+    job.values, job.curvatures = centres.first, scales.first
+    return answer_rows(&job, "scores", False, False, threads)[0]
 
 
 def gaussian(
