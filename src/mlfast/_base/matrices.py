@@ -19,8 +19,8 @@ from mlfast._base.threads import thread_count
 from mlfast._rows.lapack import one_blas_thread
 from mlfast._rows.matrix import DenseMatrix, Matrix, NotFiniteError, SparseMatrix
 
-# Finding the thread count takes longer than a pass over fewer values.
-_SERIAL_SIZE = 512
+_SERIAL_SIZE = 2048
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 def check_matrix(
@@ -32,6 +32,8 @@ def check_matrix(
     accept_sparse: bool = True,
 ) -> tuple[Matrix, bool]:
     """Return X as a matrix, and whether it came as float32, as results then do."""
+    if not reset and _is_small_query(estimator, X):
+        return DenseMatrix(X, 1), X.itemsize == 4
     if not accept_sparse and sparse.issparse(X):
         raise TypeError(
             "Sparse data was passed for X, but dense data is required. "
@@ -46,8 +48,21 @@ def check_matrix(
         threads = thread_count(n_jobs)
         rows = clean_rows(estimator, rows, threads, is_graph=False)
         return SparseMatrix(rows, threads), is_single
-    threads = thread_count(n_jobs) if reset or rows.size > _SERIAL_SIZE else 1
-    return dense_matrix(rows, threads), is_single
+    return dense_matrix(rows, thread_count(n_jobs)), is_single
+
+
+def _is_small_query(estimator: Any, X: Any) -> bool:
+    """Whether X is so small and plain that any further check would take longest."""
+    attributes = estimator.__dict__
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and 0 < X.size <= _SERIAL_SIZE
+        and X.shape[1] == attributes.get("n_features_in_")
+        and X.dtype in _FLOATS
+        and X.flags.aligned
+        and "feature_names_in_" not in attributes
+    )
 
 
 def dense_matrix(rows: NDArray[Any], threads: int) -> DenseMatrix:

@@ -74,4 +74,6 @@ CASES = [
         partial(friedman, 3_000, 10),
         correlation,
     ),
+    Case("linear_model.LogisticRegression", "generated", partial(classes, 100_000, 20)),
+    Case("linear_model.LinearRegression", "generated", partial(friedman, 100_000, 50)),
 ]

@@ -47,6 +47,7 @@ class Curvature:
         if not self.is_whole:
             self._rows /= 5
         self._contrasts: Floats | None = None
+        self._wariness = 1.0
         self._steps: dict[float, int] = {}
         shares = problem.class_weights / problem.weight
         doubt = max(1 - shares @ shares, 1e-6) / max(outputs - 1, 2)
@@ -72,6 +73,11 @@ class Curvature:
     def widen(self) -> None:
         """Use more rows from now on."""
         self._rows *= 2
+
+    def recover(self) -> None:
+        """Ask for shorter steps, after one that was far too long."""
+        self._wariness = min(8 * self._wariness, 1)
+        self.widen()
 
     def cost(self) -> float:
         """Return the time of an estimate over that of a gradient; both are in ns here."""
@@ -119,9 +125,10 @@ class Curvature:
         stack /= weight
         width = problem.shape[1]
         # Rows that are surely wrong have a slope but no curvature, and would ask for an
-        # endless step. This bounds it, and fades with the gradient.
+        # endless step. This bounds it, and fades with the gradient and with time.
         pulls = gradient if self._contrasts is None else self._contrasts @ gradient
-        damping = np.abs(pulls) * self._caution + problem.l2
+        damping = np.abs(pulls) * (self._caution * self._wariness) + problem.l2
+        self._wariness /= 2
         for matrix, part in zip(stack, damping.reshape(len(stack), -1), strict=True):
             matrix.ravel()[:: len(matrix) + 1] += part
         if self.is_whole and len(model) > 1:
@@ -161,10 +168,11 @@ class Curvature:
             self._is_single = False
             return self.inverse(model, gradient)
         contrasts = self._contrasts
-        if contrasts is None:
-            return lambda gradient: factors[0].solve(gradient[:, None]).ravel()
 
         def solve(gradient: Floats) -> Floats:
+            if contrasts is None:
+                step = factors[0].solve(gradient[:, None]).reshape(outputs, width)
+                return (step - step.mean(axis=0) if outputs > 1 else step).ravel()
             parts = contrasts @ gradient.reshape(outputs, width)
             for part, factor in zip(parts, factors, strict=True):
                 part[:] = factor.solve(part[:, None])[:, 0]

@@ -18,6 +18,7 @@ from mlfast._rows.lapack import (
     Cholesky,
     Floats,
     eigenpairs,
+    orthonormal,
     reciprocal,
     svd,
     unit_diagonal,
@@ -56,12 +57,12 @@ class Spectrum:
         """Remove from each row what lies along null directions, in the columns' units."""
         null = self.axes[~self.kept]
         # A column that takes no part holds only noise here, which tiny units would blow up.
-        involved = (np.linalg.norm(null, axis=0) > 1e-7) & (self.scale > 0)
+        involved = ((null**2).sum(axis=0) > 1e-14) & (self.scale > 0)
         if involved.any():
             _, shares, null = svd(null[:, involved])
             null = null[shares > 0.5] / self.scale[involved]
-            basis = np.linalg.qr(null.T)[0]
-            coef[:, involved] -= coef[:, involved] @ basis @ basis.T
+            basis = orthonormal(null)
+            coef[:, involved] -= coef[:, involved] @ basis.T @ basis
         return coef
 
 

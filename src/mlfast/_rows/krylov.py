@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mlfast._rows.lapack import Floats, eigenpairs
+from mlfast._rows.lapack import Floats, eigenpairs, orthonormal
 
 
 def block_size(count: int, is_sparse: bool) -> int:
@@ -36,7 +36,7 @@ def leading_eigenpairs(
     room = basis_size(count, block)
     basis, projected = np.empty((room, size)), np.zeros((room, room))
     used = products = 0
-    fresh = _orthonormal(rng.standard_normal((block, size)), basis[:0], rng)
+    fresh = _extension(rng.standard_normal((block, size)), basis[:0], rng)
     while True:
         new = slice(used, used + block)
         basis[new], used, products = fresh, used + block, products + block
@@ -52,21 +52,21 @@ def leading_eigenpairs(
             converged = bool((squares <= limits**2).all())
             if converged or products >= most_products:
                 return values[:count], mixes[:count] @ basis[:used], converged
-        fresh = _orthonormal(image, basis[:used], rng)
+        fresh = _extension(image, basis[:used], rng)
         if used + block > room:
             kept = count + (used - count) // 3
             basis[:kept], used = mixes[:kept] @ basis[:used], kept
             projected[:kept, :kept] = np.diag(values[:kept])
 
 
-def _orthonormal(rows: Floats, basis: Floats, rng: np.random.Generator) -> Floats:
+def _extension(rows: Floats, basis: Floats, rng: np.random.Generator) -> Floats:
     """Return as many rows, orthogonal to the basis, that span what is new in these."""
     while True:
         squares, mixes = eigenpairs(rows @ rows.T)
         if squares[-1] > 1e-10 * squares[0]:
             rows = (mixes / np.sqrt(squares)[:, None]) @ rows
         else:
-            rows = np.linalg.qr(rows.T)[0].T
+            rows = orthonormal(rows)
         rows -= rows @ basis.T @ basis
         squares, mixes = eigenpairs(rows @ rows.T)
         if squares[-1] > 0.5:

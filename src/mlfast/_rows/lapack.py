@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 Floats = NDArray[np.float64]
 
 EPSILON = float(np.finfo(np.float64).eps)
-_THREADED_SIZE = 700
+_THREADED_SIZE = 1200
 
 
 @functools.cache
@@ -166,6 +166,13 @@ def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     if info:
         raise np.linalg.LinAlgError("The singular values did not converge.")
     return left, values, right
+
+
+def orthonormal(rows: Floats) -> Floats:
+    """Return as many orthonormal rows, whose span includes that of these."""
+    packed, reflectors, _, _ = lapack.dgeqrf(rows.T)
+    basis: Floats = lapack.dorgqr(packed, reflectors, overwrite_a=1)[0].T
+    return basis
 
 
 def triangle(rows: Floats) -> Floats:

@@ -157,7 +157,7 @@ def _solve_positive(
         np.zeros(width),
         positive=True,
         enough=1e-22 * abs(scatter.products[width + output, width + output]),
-        rounds=problem.max_iter or 1000,
+        rounds=problem.max_iter or 100,
     )
     model[output, :-1] = coef
     is_free = coef > 0

@@ -19,7 +19,7 @@ from mlfast._rows.quasi_newton import Progress, minimize
 _SAMPLE_ROWS_PER_UNKNOWN = 80
 _LEAST_SAMPLE_STEP = 5
 _SAMPLE_TOL = 3e-2
-_SLOW_STEPS = 12
+_SLOW_STEPS, _SLOW_RATE = 12, 0.3
 _MOST_SPAN_ROWS = 2900
 
 
@@ -145,6 +145,12 @@ class _Primal:
         )
         self._cost, self._renewals = self._curvature.cost(), self._renewals + 1
         return True
+
+    def renew_if_in_doubt(
+        self, point: Floats, gradient: Floats, steps: int, rate: float
+    ) -> bool:
+        is_in_doubt = rate > _SLOW_RATE or not self._renewals
+        return is_in_doubt and self.renew(point, gradient, steps, 2 + self._cost)
 
     def is_flat(self, gradient: Floats) -> bool:
         return self._problem.is_flat(gradient.reshape(self._problem.shape), self._tol)

@@ -85,8 +85,8 @@ def minimize_l1(
         else:
             progress.converged = gain <= max(enough, 1e-13 * value)
             return model
-        if length < 1:
-            curvature.widen()
+        if length < 0.5:
+            curvature.recover()
         model, value, gradient = target, new_value, new_gradient
 
 

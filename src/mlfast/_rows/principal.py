@@ -13,7 +13,14 @@ import numpy as np
 
 from mlfast._rows import krylov
 from mlfast._rows.factors import SINGLE_EPSILON, factorize
-from mlfast._rows.lapack import EPSILON, Floats, eigenpairs, svd
+from mlfast._rows.lapack import (
+    EPSILON,
+    Floats,
+    eigenpairs,
+    orthonormal,
+    reciprocal,
+    svd,
+)
 from mlfast._rows.matrix import DenseMatrix
 from mlfast._rows.passes import LocalPasses, Passes
 from mlfast._rows.summaries import Moments
@@ -145,8 +152,8 @@ def _unmix(passes: LocalPasses, mixes: Floats, mean: Floats) -> Floats:
     if not len(mixes):
         return np.empty((0, len(mean)))
     vectors = passes.matrix.transposed_product(mixes.T, mean)[:, :-1]
-    unit: Floats = vectors / np.sqrt(np.einsum("kj,kj->k", vectors, vectors))[:, None]
-    return unit
+    vectors *= reciprocal(np.sqrt(np.einsum("kj,kj->k", vectors, vectors)))[:, None]
+    return vectors
 
 
 def _perpendicular(vectors: Floats) -> Floats:
@@ -195,6 +202,6 @@ def _from_products(passes: Passes, request: Request, is_wide: bool) -> Axes | No
     if is_wide and isinstance(passes, LocalPasses):
         vectors = _unmix(passes, vectors, mean)
         if not is_resolved:
-            vectors = np.linalg.qr(np.nan_to_num(vectors.T))[0].T
+            vectors = orthonormal(vectors)
     squares = np.maximum(squares, 0)
     return Axes(mean, squares, vectors, max(total - squares.sum(), 0), converged)

@@ -31,7 +31,7 @@ def minimize_quadratic(
         )
         if sweeps == 1 and finished:
             return point, True
-        for _ in range(_NEWTON_STEPS):
+        for _ in range(_NEWTON_STEPS * (1 + finished) ** 2):
             if _newton_step(hessian, slopes, point, l1, positive):
                 break
     return point, False

@@ -35,6 +35,11 @@ class Objective(Protocol):
     ) -> bool:
         """Maybe renew, given the steps since the last time and those likely to come."""
 
+    def renew_if_in_doubt(
+        self, point: Floats, gradient: Floats, steps: int, rate: float
+    ) -> bool:
+        """Renew at what seems the end, if the preconditioner may be hiding a gain."""
+
     def is_flat(self, gradient: Floats) -> bool: ...
 
 
@@ -112,7 +117,7 @@ def minimize(
     steps, remaining, is_stuck = 0, math.inf, False
     progress.converged = False
     while True:
-        if objective.renew(point, gradient, steps, remaining):
+        if (steps or not gains) and objective.renew(point, gradient, steps, remaining):
             memory, steps = _Memory(objective), 0
         direction = memory.direction(gradient)
         slope = ddot(direction, gradient)
@@ -123,7 +128,15 @@ def minimize(
         # Gains that shrink slowly add up to many times the next one.
         excess = gain / (1 - rate) / max(progress.enough(value), 1e-300)
         is_rounding = gain <= EPSILON**2 * 1e4 * progress.baseline
-        if is_rounding or (excess <= 1 and objective.is_flat(gradient)):
+        is_done = excess <= 1 and objective.is_flat(gradient)
+        if (
+            is_done
+            and steps > 1
+            and objective.renew_if_in_doubt(point, gradient, steps, rate)
+        ):
+            memory, steps = _Memory(objective), 0
+            continue
+        if is_done or is_rounding:
             progress.converged = True
             return point + direction if steps or len(gains) > 1 else point
         if steps % STEPS_PER_ITERATION == 0 and not progress.begin_iteration(value):

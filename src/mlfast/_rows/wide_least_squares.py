@@ -15,6 +15,9 @@ from mlfast._rows.passes import Extent, LocalPasses
 
 _ALWAYS_TALL = 300
 _USUAL_STEPS = 100
+_MOST_POSITIVE = 2000
+# Sparse rows that are this few are solved exactly, as dense ones.
+_FEW_ROWS, _FEW_VALUES = 300, 1 << 19
 _GAIN_WINDOW = 8
 
 
@@ -25,14 +28,19 @@ def is_wide(extent: Extent, problem: Problem) -> bool:
         return width > max(extent.rows, 30) and not (
             extent.is_sparse or problem.positive
         )
+    if problem.positive:
+        return width > max(_MOST_POSITIVE, 0 if extent.is_sparse else extent.rows)
     if extent.is_sparse:
         direct = width**3 / 50 + extent.entries**2 / extent.rows
         return direct > _USUAL_STEPS * extent.entries * len(problem.alphas) ** 0.5
-    return width > extent.rows * (3 if problem.positive else 1)
+    return width > extent.rows
 
 
 def solve_wide(passes: LocalPasses, problem: Problem) -> Solution:
-    moments, width = passes.moments(), passes.extent.columns
+    matrix, (count, width) = passes.matrix, passes.matrix.shape
+    moments = passes.moments()
+    if matrix.is_sparse and count <= _FEW_ROWS and count * width <= _FEW_VALUES:
+        matrix = DenseMatrix(matrix.expand(slice(None)), matrix.threads)
     mean, squares = moments.means[0], moments.squares[0]
     origin = passes.truth[passes.shares.argmax()]
     offset = origin + passes.shares @ (passes.truth - origin)
@@ -40,12 +48,12 @@ def solve_wide(passes: LocalPasses, problem: Problem) -> Solution:
         squares = squares + moments.weights[0] * mean**2
         mean, offset = np.zeros(width), np.zeros_like(offset)
     centred = LocalPasses(
-        passes.matrix, passes.truth - offset, passes.weights, passes.extent.is_single
+        matrix, passes.truth - offset, passes.weights, passes.extent.is_single
     )
     if problem.positive:
         solution = _descend(centred, problem, mean)
-    elif isinstance(passes.matrix, DenseMatrix):
-        solution = _solve_dual(centred, passes.matrix, problem, mean)
+    elif isinstance(matrix, DenseMatrix):
+        solution = _solve_dual(centred, matrix, problem, mean)
     else:
         solution = _conjugate_gradients(centred, problem, mean, squares)
     solution.intercept = offset - solution.coef @ mean
@@ -128,15 +136,18 @@ def _conjugate_gradients(
     count, width = passes.matrix.shape
     alphas, targets = problem.alphas[:, None], passes.truth
     weighted = targets if passes.weights is None else targets * passes.weights[:, None]
-    # With fewer rows than columns, scaling would spoil both the least norm and the speed.
-    damping = reciprocal(squares + alphas) if count >= width else None
+    # With fewer rows than columns, scaling costs steps and the least norm. So then only
+    # columns that dwarf the penalty, or without one the smallest column, are scaled.
+    smallest = squares[squares > 0].min(initial=np.inf)
+    floor = np.where(alphas > 0, 1e3 * alphas, 1e8 * smallest) if count < width else 0
+    damping = reciprocal(np.maximum(squares, floor) + alphas)
 
     def inner(left: Floats, right: Floats) -> Floats:
         products: Floats = np.einsum("kj,kj->k", left, right)
         return products
 
     residual = passes.matrix.transposed_product(weighted, mean)[:, :-1].copy()
-    direction = residual.copy() if damping is None else residual * damping
+    direction = residual * damping
     first = size = inner(residual, direction)
     start = objective = inner(weighted.T, targets.T)
     solution = Solution(np.zeros_like(residual), np.empty(0), converged=False)
@@ -150,11 +161,11 @@ def _conjugate_gradients(
         residual -= image
         gains.append(length * size)
         objective = objective - gains[-1]
-        damped = residual if damping is None else residual * damping
+        damped = residual * damping
         before, size = size, inner(residual, damped)
         # A small residual alone proves little where the spectrum is wide.
-        floor = np.maximum(objective, problem.tol * start)
-        is_flat = sum(gains[-_GAIN_WINDOW:]) <= problem.tol * floor
+        level = np.maximum(objective, problem.tol * start)
+        is_flat = sum(gains[-_GAIN_WINDOW:]) <= problem.tol * level
         is_done = is_flat & (size <= problem.tol**2 * first) | (size <= 1e-28 * first)
         if is_done.all():
             solution.converged = True

@@ -44,7 +44,8 @@ class _LeastSquares(LinearEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """Return X @ coef_.T + intercept_."""
         scores = self._answer(X, "scores")
-        return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
+        is_vector = scores.shape[1] == 1 and np.asarray(self.coef_).ndim == 1
+        return scores.ravel() if is_vector else scores
 
     @fitted_method
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 from sklearn import naive_bayes
 
 from mlfast._base.matrices import require_shape
+from mlfast._base.threads import thread_count
+from mlfast._kernels.rows.finite import all_finite
+from mlfast._kernels.rows.logarithms import log_complements, log_shares
 from mlfast._rows.lapack import Floats
 from mlfast._rows.matrix import Indices, Matrix
 from mlfast.naive_bayes._base import DiscreteNaiveBayes
@@ -25,7 +28,8 @@ class _Counting(DiscreteNaiveBayes):
     _accepts_sparse = True
     _accepts_negative = False
 
-    def _log_probabilities(self, alpha: Floats) -> Floats:
+    def _log_probabilities(self, alpha: Floats, threads: int) -> Floats:
+        """Take `alpha` for each column."""
         raise NotImplementedError
 
     def _threshold(self) -> float | None:
@@ -47,8 +51,9 @@ class _Counting(DiscreteNaiveBayes):
             counts += self.feature_count_
         self.feature_count_: Floats = counts
         self._add_class_counts(codes, weights)
-        self.feature_log_prob_ = self._log_probabilities(self._smoothing())
-        self._linear = self.feature_log_prob_, *self._terms(self.feature_log_prob_)
+        alpha = np.full(matrix.shape[1], self._smoothing())
+        self.feature_log_prob_ = logs = self._log_probabilities(alpha, matrix.threads)
+        self._linear = logs, *self._terms(logs)
 
     def _priors(self) -> Any:
         return self.class_log_prior_
@@ -75,17 +80,9 @@ class _Counting(DiscreteNaiveBayes):
 
 
 def _possible(logs: Floats) -> Floats:
-    if np.isfinite(logs.sum()):
+    if all_finite(logs.T if logs.flags.f_contiguous else np.ascontiguousarray(logs), 1):
         return logs
     return np.nan_to_num(logs, nan=_IMPOSSIBLE, posinf=-_IMPOSSIBLE, neginf=_IMPOSSIBLE)
-
-
-def _log_shares(counts: Floats) -> Floats:
-    """Overwrite each row of counts with the logarithms of its shares."""
-    totals = np.log(counts.sum(axis=1, keepdims=True))
-    np.log(counts, out=counts)
-    counts -= totals
-    return counts
 
 
 class MultinomialNB(_Counting, naive_bayes.MultinomialNB):
@@ -101,8 +98,9 @@ class MultinomialNB(_Counting, naive_bayes.MultinomialNB):
 
     _stock_class = naive_bayes.MultinomialNB
 
-    def _log_probabilities(self, alpha: Floats) -> Floats:
-        return _log_shares(self.feature_count_ + alpha)
+    def _log_probabilities(self, alpha: Floats, threads: int) -> Floats:
+        totals = self.feature_count_.sum(axis=1) + alpha.sum()
+        return log_shares(self.feature_count_, 1, 0 * totals, alpha, totals, threads)
 
 
 class ComplementNB(_Counting, naive_bayes.ComplementNB):
@@ -120,10 +118,15 @@ class ComplementNB(_Counting, naive_bayes.ComplementNB):
     _known_parameters = _Counting._known_parameters | {"norm"}
     _fitted_attributes = (*_Counting._fitted_attributes, "feature_all_")
 
-    def _log_probabilities(self, alpha: Floats) -> Floats:
-        self.feature_all_ = self.feature_count_.sum(axis=0)
-        logs = _log_shares(self.feature_all_ + alpha - self.feature_count_)
-        logs /= logs.sum(axis=1, keepdims=True) if self.norm else -1
+    def _log_probabilities(self, alpha: Floats, threads: int) -> Floats:
+        counts = self.feature_count_
+        self.feature_all_ = counts.sum(axis=0)
+        own = counts.sum(axis=1)
+        totals = own.sum() - own + alpha.sum()
+        logs = log_shares(
+            counts, -1, 0 * own, self.feature_all_ + alpha, totals, threads
+        )
+        logs *= 1 / np.einsum("kj->k", logs)[:, None] if self.norm else -1
         return logs
 
     def _priors(self) -> Any:
@@ -149,17 +152,16 @@ class BernoulliNB(_Counting, naive_bayes.BernoulliNB):
     def _threshold(self) -> float | None:
         return None if self.binarize is None else float(self.binarize)
 
-    def _log_probabilities(self, alpha: Floats) -> Floats:
-        logs = self.feature_count_ + alpha
-        np.log(logs, out=logs)
-        logs -= np.log(self.class_count_[:, None] + 2 * alpha)
+    def _log_probabilities(self, alpha: Floats, threads: int) -> Floats:
+        counts, sizes = self.feature_count_, self.class_count_
+        if alpha.min() == alpha.max():
+            return log_shares(
+                counts, 1, 0 * sizes, alpha, sizes + 2 * alpha[0], threads
+            )
+        logs: Floats = np.log((counts + alpha) / (sizes[:, None] + 2 * alpha))
         return logs
 
     def _terms(self, logs: Floats) -> tuple[Floats, Floats]:
-        absent = np.exp(logs)
-        # A certain feature's absence is made all but impossible: it is subtracted again
-        # for the rows that have it, which a huge number would not survive.
-        np.subtract(1, absent, out=absent)
-        np.log(np.fmax(absent, 1e-300, out=absent), out=absent)
-        offsets = absent.sum(axis=1)
+        absent = log_complements(np.asfortranarray(logs).T, thread_count()).T
+        offsets = np.einsum("kj->k", absent)
         return np.subtract(_possible(logs), absent, out=absent), offsets

@@ -12,7 +12,7 @@ from libc.math cimport fabs, log
 
 from mlfast._kernels.rows.compressed cimport CompressedRows, Entries, value_at
 from mlfast._kernels.rows.panel cimport Slots, new_slots
-from mlfast._kernels.rows.softmax cimport exp_of_negative, log_of_sum
+from mlfast._kernels.rows.softmax cimport exp_of_negative, log_of_normal
 from mlfast._kernels.runtime.mlfast_pool cimport run, stopping
 from mlfast._kernels.runtime.simd cimport (
     WIDE_LANES, abs_doubles, load_doubles, max_doubles, min_doubles, prefetch, splat_doubles,
@@ -78,7 +78,7 @@ cdef void agree(
             step *= load_doubles(dampers + k)
             # Past the kink the equation is linear in p itself, so the step is in p.
             tame = min_doubles(step, max_doubles(kink - logarithm, zero))
-            logarithm += tame + log_of_sum(step - tame + 1.0)
+            logarithm += tame + log_of_normal(step - tame + 1.0)
             logarithm = max_doubles(min_doubles(logarithm, zero), splat_doubles(-750))
             chance = exp_of_negative(logarithm)
             moved += abs_doubles(chance - load_doubles(chances + k))

@@ -12,7 +12,7 @@ from mlfast._kernels.rows.panel cimport (
     rows_per_task
 )
 from mlfast._kernels.rows.softmax cimport (
-    exp_of_negative, exponentiate, log_of_sum, lower_scores, scale_scores
+    exp_of_negative, exponentiate, log_of_normal, lower_scores, scale_scores
 )
 from mlfast._kernels.rows.tiles cimport (
     add_gradient, add_scores, padded, read_scores, start_scores, write_scores
@@ -78,7 +78,7 @@ cdef double binary_loss(
     for i from 0 <= i < PANEL by WIDE_LANES:
         sign, weight = load_doubles(signs + i), load_doubles(weights + i)
         against, tail = load_doubles(scores + i) * sign, load_doubles(tails + i)
-        total = add_product(weight, max_doubles(zero, against) + log_of_sum(tail + 1.0), total)
+        total = add_product(weight, max_doubles(zero, against) + log_of_normal(tail + 1.0), total)
         weight *= sign / (tail + 1.0)
         store_doubles(
             scores + i, choose_doubles(below_doubles(against, zero), tail * weight, weight)
@@ -102,7 +102,7 @@ cdef double multinomial_loss(
         weight = load_doubles(weights + i)
         lead = lower_scores(scores + i, outputs) - load_doubles(own + i)
         mass = exponentiate(scores + i, outputs, True)
-        total = add_product(weight, lead + log_of_sum(mass), total)
+        total = add_product(weight, lead + log_of_normal(mass), total)
         scale_scores(scores + i, outputs, weight / mass)
     for i in range(count):
         scores[codes[i] * PANEL + i] -= weights[i]

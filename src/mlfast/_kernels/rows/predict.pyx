@@ -12,7 +12,7 @@ from mlfast._kernels.rows.panel cimport (
     PANEL, Ahead, Layout, Rows, Slots, fetch_line, load_panel, new_slots, panel_stride,
     round_up, rows_ahead, rows_per_task
 )
-from mlfast._kernels.rows.softmax cimport exponentiate, log_of_sum, lower_scores, scale_scores
+from mlfast._kernels.rows.softmax cimport exponentiate, log_of_normal, lower_scores, scale_scores
 from mlfast._kernels.rows.tiles cimport (
     add_scores, padded, read_scores, start_scores, write_scores
 )
@@ -119,7 +119,7 @@ cdef void normalize(double* scores, Py_ssize_t columns, bint as_logs) noexcept n
     lower_scores(scores, columns)
     cdef vdouble mass = exponentiate(scores, columns, not as_logs)
     if as_logs:
-        mass = log_of_sum(mass)
+        mass = log_of_normal(mass)
         for k in range(columns):
             store_doubles(scores + k * PANEL, load_doubles(scores + k * PANEL) - mass)
     else:

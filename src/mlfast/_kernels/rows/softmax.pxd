@@ -35,11 +35,11 @@ cdef inline vdouble exp_of_negative(vdouble x) noexcept nogil:
     return choose_doubles(below_doubles(x, splat_doubles(-708)), splat_doubles(0), total)
 
 
-cdef inline vdouble log_of_sum(vdouble x) noexcept nogil:
-    """log(x) for finite x >= 1, as n log(2) + 2 atanh((m - 1) / (m + 1))."""
+cdef inline vdouble log_of_normal(vdouble x) noexcept nogil:
+    """log(x) for a normal x > 0, as n log(2) + 2 atanh((m - 1) / (m + 1))."""
     cdef vlong n = from_exponent(double_bits(x * 1.4142135623730951)) - 1023
     cdef vdouble m = bits_double(double_bits(x) - to_exponent(n))
-    cdef vdouble big = splat_doubles(4503599627370496.0)
+    cdef vdouble big = splat_doubles(6755399441055744.0)
     cdef vdouble z = (m - 1.0) / (m + 1.0), square = z * z, fourth = square * square
     cdef vdouble total = linear(2.0 / 19, square, 2.0 / 17)
     total = add_product(total, fourth, linear(2.0 / 15, square, 2.0 / 13))
