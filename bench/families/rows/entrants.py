@@ -98,6 +98,13 @@ def ends_in_time(job: Job) -> bool:
     return not job.is_sparse or "tf-idf" in job.traits
 
 
+def is_quick(job: Job) -> bool:
+    """Fashion-MNIST takes peers so long that only their likeliest settings enter."""
+    return ends_in_time(job) and (
+        job.is_sparse or job.columns * job.classes < 5_000 or job.rows < 1_000
+    )
+
+
 def both(first: Enters, second: Enters) -> Enters:
     return lambda job: first(job) and second(job)
 
@@ -132,17 +139,12 @@ def is_dense_fit(job: Job) -> bool:
 ENTRANTS = [
     *defaults(OURS, "mlfast", lambda job: True),
     stock_logistic(both(fits_l2, has_small_hessian), "newton-cholesky"),
-    *(
-        stock_logistic(
-            both(fits_l2, ends_in_time), solver, tol=tol, blas_threads=threads
-        )
-        for solver, tols in (("newton-cg", (1e-5, 1e-4)), ("lbfgs", (1e-4, 1e-5)))
-        for tol in tols
-        for threads in ((None, 1) if tol == tols[0] else (1,))
-    ),
-    stock_logistic(
-        both(fits_l2, lambda job: not ends_in_time(job)), "newton-cg", blas_threads=1
-    ),
+    stock_logistic(both(fits_l2, ends_in_time), "newton-cg", tol=1e-5),
+    stock_logistic(both(fits_l2, is_quick), "newton-cg", tol=1e-5, blas_threads=1),
+    stock_logistic(fits_l2, "newton-cg", tol=1e-4, blas_threads=1),
+    stock_logistic(both(fits_l2, is_quick), "lbfgs", tol=1e-4),
+    stock_logistic(both(fits_l2, ends_in_time), "lbfgs", tol=1e-4, blas_threads=1),
+    stock_logistic(both(fits_l2, is_quick), "lbfgs", tol=1e-5, blas_threads=1),
     stock_logistic(both(fits_l1, has_small_hessian), "newton-cd-gram"),
     *(
         stock_logistic(fits_l1, solver, tol=tol)

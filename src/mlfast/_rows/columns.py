@@ -25,7 +25,7 @@ def descend_columns(
 ) -> Floats:
     """Return a model that is near the minimum of a quadratic, moving open entries only.
 
-    Its Hessian is `l2` plus that of a softmax, with `masses` and `shares` as in the kernel.
+    Its Hessian is `l2` plus that of a softmax, given by `masses` and `shares`.
     """
     count, width = matrix.shape
     (used,) = is_open[:, :-1].any(axis=0).nonzero()

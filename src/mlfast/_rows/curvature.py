@@ -28,6 +28,7 @@ _MOST_COLUMNS = 3000
 _MOST_BLOCK_VALUES = 1 << 25
 _ROWS_PER_COLUMN = 20
 _SINGLE_SIZE = 24
+_PATIENCE = 4
 _LEAST_SINGLE_EIGENVALUE = 2e-6
 # Keeps rounding in the gradient from moving the model along null directions.
 _JITTER = 1e-11
@@ -47,7 +48,7 @@ class Curvature:
         if not self.is_whole:
             self._rows /= 5
         self._contrasts: Floats | None = None
-        self._wariness = 1.0
+        self._wariness, self._widenings = 1.0, 0
         self._steps: dict[float, int] = {}
         shares = problem.class_weights / problem.weight
         doubt = max(1 - shares @ shares, 1e-6) / max(outputs - 1, 2)
@@ -64,14 +65,17 @@ class Curvature:
         """The inverse of about the longest step that an entry of the model may take."""
         problem = self._problem
         if problem.classes == 2:
-            return problem.sizes / 10
+            return np.divide(problem.sizes, 10)
         # A rare class's probability grows exponentially, so its outermost row counts.
         ranges = problem.passes.ranges()
         reach = np.maximum(ranges.high - problem.shift, problem.shift - ranges.low)
-        return np.append(np.minimum(reach, 300 * problem.sizes[:-1]), 1) / 6
+        return np.append(np.minimum(reach, 300 * problem.sizes[:-1]) / 6, 1 / 6)
 
     def widen(self) -> None:
-        """Use more rows from now on."""
+        """Use more rows from now on, and if that keeps failing, more digits."""
+        self._widenings += 1
+        if self._widenings > _PATIENCE:
+            self._is_single = False
         self._rows *= 2
 
     def recover(self) -> None:
@@ -80,7 +84,7 @@ class Curvature:
         self.widen()
 
     def cost(self) -> float:
-        """Return the time of an estimate over that of a gradient; both are in ns here."""
+        """Return the time of an estimate over that of a gradient, each in ns."""
         if not self.is_possible:
             return math.inf
         extent, (outputs, width) = self._problem.passes.extent, self._problem.shape
@@ -155,7 +159,7 @@ class Curvature:
         stack = self.hessians(model, gradient)
         outputs, width = self._problem.shape
         if self.is_whole and outputs > 1:
-            # No gradient points along the classes' common shift, so it can be made stiff.
+            # No gradient points along the classes' common shift, so it is made stiff.
             blocks, own = (
                 stack.reshape(outputs, width, outputs, width),
                 np.arange(width),
@@ -172,16 +176,20 @@ class Curvature:
         def solve(gradient: Floats) -> Floats:
             if contrasts is None:
                 step = factors[0].solve(gradient[:, None]).reshape(outputs, width)
-                return (step - step.mean(axis=0) if outputs > 1 else step).ravel()
+                if outputs > 1:
+                    step -= step.mean(axis=0)
+                return step.ravel()
             parts = contrasts @ gradient.reshape(outputs, width)
             for part, factor in zip(parts, factors, strict=True):
                 part[:] = factor.solve(part[:, None])[:, 0]
-            return (contrasts.T @ parts).ravel()
+            step = contrasts.T @ parts
+            return step.ravel()
 
         return solve
 
     def divide_by_diagonal(self, gradient: Floats) -> Floats:
-        return (gradient.reshape(self._problem.shape) * self._inverse_diagonal).ravel()
+        step: Floats = gradient.reshape(self._problem.shape) * self._inverse_diagonal
+        return step.ravel()
 
 
 def _survives_float32(factor: Cholesky) -> bool:

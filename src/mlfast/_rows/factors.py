@@ -27,7 +27,7 @@ from mlfast._rows.passes import Passes
 from mlfast._rows.summaries import Scatter
 
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
-# Relative to the greatest singular value, what our own arithmetic cannot tell from zero.
+# What our own arithmetic cannot tell from zero, beside the greatest singular value.
 _NULL = 1e-13
 
 
@@ -48,15 +48,17 @@ class Spectrum:
 
     def solve(self, right: Floats) -> Floats:
         axes = self.axes[self.kept] * reciprocal(self.scale)
-        return axes.T @ (axes @ right / self.values[self.kept, None] ** 2)
+        solution: Floats = axes.T @ (axes @ right / self.values[self.kept, None] ** 2)
+        return solution
 
     def root(self) -> Floats:
-        return self.values[:, None] * self.axes * self.scale
+        root: Floats = self.values[:, None] * self.axes * self.scale
+        return root
 
     def least_norm(self, coef: Floats) -> Floats:
-        """Remove from each row what lies along null directions, in the columns' units."""
+        """Remove each row's part along null directions, in the columns' units."""
         null = self.axes[~self.kept]
-        # A column that takes no part holds only noise here, which tiny units would blow up.
+        # A column that takes no part holds only noise, which tiny units would blow up.
         involved = ((null**2).sum(axis=0) > 1e-14) & (self.scale > 0)
         if involved.any():
             _, shares, null = svd(null[:, involved])
@@ -89,8 +91,8 @@ def factorize(
         return factor
 
     def limits(values: Floats, axes: Floats) -> Floats:
-        rounding: Floats = np.sqrt(axes**2 @ noise**2)
-        return np.maximum(rounding, max(_NULL, cut) * values[0])
+        floors: Floats = np.sqrt(axes**2 @ noise**2).clip(max(_NULL, cut) * values[0])
+        return floors
 
     scale, scaled = unit_diagonal(gram)
     inverse = reciprocal(scale)

@@ -1,16 +1,16 @@
 """Hessians of the logistic loss, as weighted Gram matrices of the rows that matter.
 
-A row that is classified with confidence adds little, and one with a rare column adds what
-no other does. So where there are more rows than a good estimate needs, each is kept with
-a chance in proportion to its doubt times its leverage, and weighted by the inverse.
- These matrices only steer a solver; its gradients are exact.
+A row that is classified with confidence adds little, and one with a rare column adds
+what no other does. So where there are more rows than a good estimate needs, each is
+kept with a chance that grows with its doubt and its leverage, and weighted by the
+inverse. These matrices only steer a solver, whose gradients are exact.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mlfast._rows.lapack import Floats, reciprocal
+from mlfast._rows.lapack import Floats
 from mlfast._rows.matrix import Indices, Matrix
 
 # Products of smaller probabilities would be subnormal in float32, which is slow.
@@ -49,7 +49,7 @@ def hessians(
                 kept = _chances_to_keep(masses, leverages[:, 0], request.share)
             else:
                 kept = np.einsum("ik,ik->i", chances - chances**2, leverages) * mass
-                kept *= request.share * reciprocal(kept.mean())
+                kept *= request.share / (kept.mean() or 1)
             chosen, masses = _thin(masses, kept)
         factors = np.sqrt(masses)[:, None]
         if spread is not None:
@@ -85,7 +85,7 @@ def hessians(
 def _chances_to_keep(masses: Floats, leverages: Floats, share: float) -> Floats:
     typical = leverages.mean()
     chances = masses * (leverages + typical / 2)
-    chances *= share * reciprocal(chances.mean())
+    chances *= share / (chances.mean() or 1)
     # Rows that alone hold a column matter however sure they are.
     chances += np.square(leverages / (_RARE * typical)) * share
     return chances

@@ -1,4 +1,4 @@
-"""Logistic regression: chooses among the solvers, and runs the one for an L2 penalty."""
+"""Logistic regression: chooses a solver, and runs the one for an L2 penalty."""
 
 import math
 from collections.abc import Callable
@@ -20,6 +20,7 @@ _SAMPLE_ROWS_PER_UNKNOWN = 80
 _LEAST_SAMPLE_STEP = 5
 _SAMPLE_TOL = 3e-2
 _SLOW_STEPS, _SLOW_RATE = 12, 0.3
+_AFFORDABLE = 50
 _MOST_SPAN_ROWS = 2900
 
 
@@ -65,10 +66,11 @@ def _suits_span(problem: LogisticProblem) -> bool:
 
 
 def _minimize_in_span(problem: LogisticProblem, progress: Progress) -> Floats:
-    """The best coefficients are a mixture of the rows, so solve in their coordinates."""
+    """The best coefficients are a mixture of the rows, so solve in their span."""
     passes = problem.passes
     assert isinstance(passes, LocalPasses)
-    assert isinstance(matrix := passes.matrix, DenseMatrix)
+    matrix = passes.matrix
+    assert isinstance(matrix, DenseMatrix)
     factor = damped_cholesky(matrix.row_gram(problem.shift), 1e-13)
     coordinates = np.ascontiguousarray(factor.root().T)
     narrow = problem.on(
@@ -149,8 +151,14 @@ class _Primal:
     def renew_if_in_doubt(
         self, point: Floats, gradient: Floats, steps: int, rate: float
     ) -> bool:
-        is_in_doubt = rate > _SLOW_RATE or not self._renewals
-        return is_in_doubt and self.renew(point, gradient, steps, 2 + self._cost)
+        if not self._renewals and self._cost < _AFFORDABLE:
+            steps = _AFFORDABLE  # the diagonal overrates the curvature of a good fit
+        elif rate < _SLOW_RATE or steps < 2:
+            return False
+        return self.renew(point, gradient, steps, 2 + self._cost)
+
+    def is_slight(self, step: Floats) -> bool:
+        return self._problem.is_slight(step.reshape(self._problem.shape))
 
     def is_flat(self, gradient: Floats) -> bool:
         return self._problem.is_flat(gradient.reshape(self._problem.shape), self._tol)

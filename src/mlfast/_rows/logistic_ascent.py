@@ -1,4 +1,4 @@
-"""Logistic regression with an L2 penalty on wide sparse rows, by dual coordinate ascent.
+"""L2 logistic regression on wide sparse rows, by dual coordinate ascent.
 
 Plain ascent crawls where a few columns, such as frequent words, make the rows nearly
 parallel. Those columns get an extra penalty that ties them to their values of one sweep
@@ -57,8 +57,8 @@ def minimize_by_ascent(
         # Two rivals take turns in holding the gap, so earlier gaps count too.
         urgency = urgency / 2 + row_gaps / (2 * gap + 1e-300)
         extra = urgency * (_EXTRA_VISITS * len(state.counted))
-        extra = np.minimum(extra, _MOST_EXTRA_VISITS).astype(np.intp)
-        order = np.append(state.counted, np.arange(len(extra)).repeat(extra))
+        visits = np.minimum(extra, _MOST_EXTRA_VISITS).astype(np.intp)
+        order = np.append(state.counted, np.arange(len(visits)).repeat(visits))
         if progress.iterations in (1, 2, 5):
             state.tie_by_curvature()
     return state.coef[:, : problem.shape[0]].T
@@ -89,7 +89,8 @@ class _Ascent:
             self._start_from(start)
 
     def _mean_squares(self) -> Floats:
-        return self._problem.squares + np.append(self._problem.shift, 0) ** 2
+        squares: Floats = self._problem.squares + np.append(self._problem.shift, 0) ** 2
+        return squares
 
     def _start_from(self, start: Floats) -> None:
         outputs, classes = len(start), self._problem.classes
@@ -154,7 +155,7 @@ class _Ascent:
         )[0]
 
     def measure(self) -> tuple[float, Floats, float]:
-        """Return the objective, and the duality gap's parts: each row's, and the ties'."""
+        """Return the objective, each row's duality gap, and what the ties hold back."""
         logs, weight, l2 = self._model_logs(), self._problem.weight, self._l2
         loss = -self._shares @ logs[np.arange(len(logs)), self._codes]
         penalty = l2[0] * np.vdot(self.coef[:-1], self.coef[:-1])

@@ -4,11 +4,14 @@ Each step minimises the penalty plus a quadratic model of the loss: with the Hes
 where that is small, and else by descent on the columns that are in or near the model.
 """
 
+from functools import partial
+
 import numpy as np
 
 from mlfast._rows.columns import descend_columns
 from mlfast._rows.curvature import Curvature
 from mlfast._rows.lapack import Floats, damped_cholesky, reciprocal
+from mlfast._rows.line_search import search_line
 from mlfast._rows.logistic_problem import LogisticProblem
 from mlfast._rows.passes import LocalPasses
 from mlfast._rows.quadratic import minimize_quadratic
@@ -16,7 +19,6 @@ from mlfast._rows.quasi_newton import Progress
 
 _WHOLE_SIZE = 1200
 _LEAST_NEWCOMERS = 200
-_MOST_TRIALS = 40
 
 
 def minimize_l1(
@@ -31,10 +33,7 @@ def minimize_l1(
     if not by_columns:
         curvature = Curvature(problem, model.size)
 
-    def penalty(model: Floats) -> float:
-        return float((np.abs(model) @ problem.l1).sum())
-
-    value, gradient = evaluated[0] + penalty(model), evaluated[1]
+    value, gradient = evaluated[0] + _penalty(problem, model), evaluated[1]
     hessian, last_gain = None, np.inf
     while True:
         pull = np.where(
@@ -66,7 +65,12 @@ def minimize_l1(
         gain = -float(np.vdot(gradient, step) + change.sum())
         if (is_flat and gain <= enough) or gain <= 1e-26 * progress.baseline:
             progress.converged = True
-            return target if progress.iterations else model
+            if not progress.iterations:
+                return model
+            is_better = (
+                problem.is_slight(step) or _probe(problem, model, target, 1)[0] < value
+            )
+            return target if is_better else model
         if not progress.begin_iteration(value):
             return model
         if last_gain / 4 < gain < 1e-3 * value or is_flat:
@@ -74,20 +78,28 @@ def minimize_l1(
             hessian = None
         last_gain = gain
 
-        length = 1.0
-        for _ in range(_MOST_TRIALS):
-            smooth, new_gradient = problem.smooth_part(target)
-            new_value = smooth + penalty(target)
-            if new_value <= value * (1 + 1e-14) - 1e-3 * gain * length:
-                break
-            length /= 2 if new_value < 2 * value else 10
-            target = model + length * step
-        else:
+        found = search_line(partial(_probe, problem, model, target), value, -gain, 1.0)
+        if found is None:
             progress.converged = gain <= max(enough, 1e-13 * value)
             return model
+        length, (model, value, gradient) = found
         if length < 0.5:
             curvature.recover()
-        model, value, gradient = target, new_value, new_gradient
+
+
+def _penalty(problem: LogisticProblem, model: Floats) -> float:
+    return float((np.abs(model) @ problem.l1).sum())
+
+
+def _probe(
+    problem: LogisticProblem, start: Floats, target: Floats, length: float
+) -> tuple[float, float, tuple[Floats, float, Floats]]:
+    step = target - start
+    model = target if length == 1 else start + length * step
+    smooth, gradient = problem.smooth_part(model)
+    value = smooth + _penalty(problem, model)
+    slope = float(np.vdot(gradient + problem.l1 * np.sign(model), step))
+    return value, slope, (model, value, gradient)
 
 
 def _column_step(

@@ -12,7 +12,7 @@ class LogisticProblem:
     """A model has one row for two classes, and else a row for each.
 
     `l1` and `l2` weigh against the summed loss. `intercept` is 0 for none, infinity for
-    a free one, and else the value of a constant column that is penalised like the others.
+    a free one, and else the value of a constant column, penalised like the others.
     """
 
     def __init__(
@@ -30,7 +30,7 @@ class LogisticProblem:
             self.shift, variances = np.zeros(width), variances + self.shift**2
         # The mean squares of the model's columns, the intercept's among them.
         self.squares = np.append(variances, 1.0)
-        self.sizes = np.sqrt(self.squares)
+        self.sizes: Floats = np.sqrt(self.squares)
         self.shape = (1 if classes == 2 else classes, width + 1)
         units = np.ones(width + 1)
         units[-1] = 1 / intercept if intercept else 0
@@ -79,6 +79,10 @@ class LogisticProblem:
     def is_flat(self, gradient: Floats, tol: float) -> bool:
         """Apply scikit-learn's test, with columns in large units scaled down."""
         return bool((np.abs(gradient) <= tol * np.maximum(self.sizes, 1)).all())
+
+    def is_slight(self, step: Floats) -> bool:
+        """Whether even outliers' scores change too little to surprise a Hessian."""
+        return bool((np.abs(step) @ self.sizes).max() < 0.05)
 
     def centre(self, model: Floats, shift: Floats | float = 0.0) -> Floats:
         """Rewrite a model of the rows less `shift` for this problem's shift."""

@@ -68,7 +68,7 @@ class DenseMatrix:
         against_zero: bool = False,
         single: bool = False,
     ) -> tuple[NDArray[Any], bool]:
-        """Return an answer of `kernels.rows.predict`, and whether X was surely finite."""
+        """Return an answer of the `predict` kernel, and whether X was surely finite."""
         return predict.linear(
             Rows(self.values, shift, threshold),
             np.asarray(coef, np.float64),
@@ -90,7 +90,7 @@ class DenseMatrix:
     def transposed_product(self, factors: Floats, shift: Floats) -> Floats:
         """Return factors.T @ [X - shift, 1]."""
         if self.shape[1] > self.shape[0] and factors.shape[1] > _FEW_OUTPUTS:
-            # Sums for each task would outgrow X, so tasks take its columns as their rows.
+            # Sums for each task would outgrow X, so tasks take its columns as rows.
             result = np.empty((self.shape[1] + 1, factors.shape[1]))
             columns, zeros = (
                 Rows(self.values.T, shift, None, True),
@@ -137,7 +137,7 @@ class DenseMatrix:
         chosen: Indices | None = None,
         typical: Floats | None = None,
     ) -> Floats:
-        """Return Z.T @ Z for the chosen rows of Z = kron(factors, [X - shift, extras, 1]).
+        """Return Z.T @ Z for chosen rows of Z = kron(factors, [X - shift, extras, 1]).
 
         Given each column's `typical` size, products are taken in float32.
         """

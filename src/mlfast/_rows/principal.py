@@ -171,7 +171,7 @@ def _from_products(passes: Passes, request: Request, is_wide: bool) -> Axes | No
     size = extent.rows if is_wide else extent.columns
     block = krylov.block_size(count, extent.is_sparse)
     room = krylov.basis_size(count, block)
-    # Times in ns, of the Gram matrix with its eigenvectors and of one more basis vector.
+    # Times in ns: of the Gram matrix with its eigenvectors, and of a basis vector.
     length = extent.entries / (extent.rows * extent.columns / size)
     direct = extent.entries * length / (2 if extent.is_sparse else 80) + size**3 / 20
     product = extent.entries / (2 if extent.is_sparse else 12) + size * room / 3

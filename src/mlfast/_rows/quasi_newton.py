@@ -13,14 +13,13 @@ from typing import Protocol
 from scipy.linalg.blas import daxpy, ddot
 
 from mlfast._rows.lapack import EPSILON, Floats
+from mlfast._rows.line_search import search_line
 
 # Quasi-Newton steps on one preconditioner count as the inner steps of one iteration.
 STEPS_PER_ITERATION = 10
 _MEMORY = 10
 _RATE_WINDOW = 4
 _LIKELY_RATE = 0.03
-_ENOUGH_GAIN = 0.1
-_MOST_TRIALS = 30
 
 
 class Objective(Protocol):
@@ -39,6 +38,9 @@ class Objective(Protocol):
         self, point: Floats, gradient: Floats, steps: int, rate: float
     ) -> bool:
         """Renew at what seems the end, if the preconditioner may be hiding a gain."""
+
+    def is_slight(self, step: Floats) -> bool:
+        """Whether a last step is so short that it can be taken unchecked."""
 
     def is_flat(self, gradient: Floats) -> bool: ...
 
@@ -84,7 +86,7 @@ class _Memory:
         self._scale = 1.0
 
     def direction(self, gradient: Floats) -> Floats:
-        """Return the next step. The caller scales it in place to the one that it takes."""
+        """Return the next step. The caller scales it in place to the one taken."""
         damped = self._precondition(gradient)
         if self._last is not None:
             step, change = self._last[0], gradient - self._last[1]
@@ -129,16 +131,18 @@ def minimize(
         excess = gain / (1 - rate) / max(progress.enough(value), 1e-300)
         is_rounding = gain <= EPSILON**2 * 1e4 * progress.baseline
         is_done = excess <= 1 and objective.is_flat(gradient)
-        if (
-            is_done
-            and steps > 1
-            and objective.renew_if_in_doubt(point, gradient, steps, rate)
-        ):
+        if is_done and objective.renew_if_in_doubt(point, gradient, steps, rate):
             memory, steps = _Memory(objective), 0
             continue
         if is_done or is_rounding:
             progress.converged = True
-            return point + direction if steps or len(gains) > 1 else point
+            if len(gains) == 1:
+                return point
+            last = point + direction
+            is_better = (
+                objective.is_slight(direction) or objective.evaluate(last)[0] < value
+            )
+            return last if is_better else point
         if steps % STEPS_PER_ITERATION == 0 and not progress.begin_iteration(value):
             return point
         remaining = math.log(max(excess, 10)) / -math.log(max(rate, 1e-9))
@@ -158,20 +162,14 @@ def _search(
     objective: Objective, point: Floats, step: Floats, value: float, slope: float
 ) -> tuple[Floats, float, Floats] | None:
     """Scale the step in place until it gains enough, and return where it ends."""
-    may_grow = True
-    for _ in range(_MOST_TRIALS):
-        trial = point + step
+
+    def probe(length: float) -> tuple[float, float, tuple[Floats, float, Floats]]:
+        trial = point + (step if length == 1 else length * step)
         new_value, gradient = objective.evaluate(trial)
-        new_slope = ddot(step, gradient)
-        # Near the minimum, values differ by rounding alone, but slopes still tell.
-        is_level = abs(new_value - value) <= 1e-13 * value and new_slope <= -0.9 * slope
-        if new_value <= value + _ENOUGH_GAIN * slope or is_level:
-            if not may_grow or new_slope >= 0.9 * slope:
-                return trial, new_value, gradient
-            factor = 8.0
-        else:
-            may_grow, bend = False, new_value - value - slope
-            factor = min(max(-slope / (2 * bend), 0.01), 0.5) if bend > 0 else 0.01
-        step *= factor
-        slope *= factor
-    return None
+        return new_value, ddot(step, gradient), (trial, new_value, gradient)
+
+    found = search_line(probe, value, slope)
+    if found is None:
+        return None
+    step *= found[0]
+    return found[1]

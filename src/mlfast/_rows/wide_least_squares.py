@@ -4,6 +4,8 @@ Dense rows are solved through their own Gram matrix, sparse ones by conjugate gr
 and either under a sign constraint by coordinate descent.
 """
 
+import math
+
 import numpy as np
 
 from mlfast._rows.columns import descend_columns
@@ -32,7 +34,7 @@ def is_wide(extent: Extent, problem: Problem) -> bool:
         return width > max(_MOST_POSITIVE, 0 if extent.is_sparse else extent.rows)
     if extent.is_sparse:
         direct = width**3 / 50 + extent.entries**2 / extent.rows
-        return direct > _USUAL_STEPS * extent.entries * len(problem.alphas) ** 0.5
+        return direct > _USUAL_STEPS * extent.entries * math.sqrt(len(problem.alphas))
     return width > extent.rows
 
 
@@ -71,7 +73,7 @@ def _solve_dual(
         gram *= roots[:, None]
     lifted = gram
     if problem.centred:
-        # Centring makes this direction null. No target has a part in it, so it is lifted.
+        # Centring makes this direction null. No target has a part in it, so lift it.
         lifted = gram + np.outer(
             roots, roots * (gram.trace() / count / (roots @ roots))
         )
@@ -182,13 +184,13 @@ def _descend(passes: LocalPasses, problem: Problem, mean: Floats) -> Solution:
     solution = Solution(np.zeros((len(problem.alphas), width)), np.empty(0))
     for output, alpha in enumerate(problem.alphas):
         model, l2 = np.zeros((1, width + 1)), np.append(np.full(width, alpha), 0)
-        objective = start = None
+        objective, start = math.inf, 0.0
         for _ in range(problem.max_iter or 1000):
             slope = passes.slope(model, mean, [output])
             before, objective = objective, slope.loss + float(l2 @ model[0] ** 2) / 2
-            start = objective if start is None else start
+            start = start or objective
             enough = problem.tol**2 * max(objective, problem.tol * start)
-            if before is not None and before - objective <= enough:
+            if before - objective <= enough:
                 break
             gradient = slope.gradient + l2 * model
             is_open = (model > 0) | (gradient < 0)

@@ -83,7 +83,7 @@ class PCA(Estimator, decomposition.PCA):
 
     @fitted_method
     def inverse_transform(self, X: Any) -> NDArray[Any]:
-        """Return the rows that have these coordinates and lie in the components' span."""
+        """Return the rows in the components' span that have these coordinates."""
         if not (
             type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size
         ):
@@ -102,7 +102,7 @@ class PCA(Estimator, decomposition.PCA):
     @fitted_method
     def get_covariance(self) -> NDArray[Any]:
         """Return the covariance of the probabilistic model: components plus noise."""
-        return self._of_spectrum(self._variances(), self.noise_variance_)
+        return self._of_spectrum(self._variances(), float(self.noise_variance_))
 
     @fitted_method
     def get_precision(self) -> NDArray[Any]:
@@ -153,7 +153,8 @@ class PCA(Estimator, decomposition.PCA):
         if not axes.converged:
             warn("PCA did not converge. Raise tol.", ConvergenceWarning)
 
-        dtype, count = np.float32 if is_single else np.float64, len(axes.squares)
+        dtype: Any = np.float32 if is_single else np.float64
+        count = len(axes.squares)
         vectors = np.array(axes.vectors, dtype, order="F" if matrix.is_sparse else "C")
         largest = vectors[np.arange(count), np.abs(vectors).argmax(axis=1)]
         vectors *= np.where(largest < 0, -1, 1)[:, None]
@@ -198,11 +199,11 @@ class PCA(Estimator, decomposition.PCA):
         return partial(count_for_share, share=wanted, most=most)
 
     def _generator(self) -> np.random.Generator:
-        """The start of an iteration matters only in its last digits, so None is fixed."""
+        """An iteration's start shows only in the last digits, so None is fixed."""
         seed = self.random_state or 0
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        return np.random.default_rng(seed)
+        return np.random.default_rng(int(seed))
 
     def _mean(self) -> Floats:
         return np.ascontiguousarray(self.mean_, np.float64)
@@ -220,9 +221,10 @@ class PCA(Estimator, decomposition.PCA):
 
     def _deviations(self) -> Floats:
         """A direction without variance holds only rounding, which stays that small."""
-        deviations = np.sqrt(self.explained_variance_, dtype=np.float64)
+        deviations: Floats = np.sqrt(self.explained_variance_, dtype=np.float64)
         greatest = deviations.max(initial=0) or 1.0
-        return np.where(deviations > 16 * EPSILON * greatest, deviations, greatest)
+        deviations[deviations <= 16 * EPSILON * greatest] = greatest
+        return deviations
 
     def _variances(self) -> Floats:
         variances: Floats = np.maximum(
@@ -231,7 +233,7 @@ class PCA(Estimator, decomposition.PCA):
         return variances
 
     def _invertible_spectrum(self) -> tuple[Floats, float]:
-        """Return the variances along the components, and across them if there is room."""
+        """Return the variances along the components, and across if there is room."""
         variances = self._variances()
         has_rest = len(variances) < self.n_features_in_
         noise = float(self.noise_variance_) if has_rest else 0.0

@@ -1,7 +1,7 @@
 """Ordinary least squares and ridge regression."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ _DEFAULT_CUT = 1e-6
 
 class _LeastSquares(LinearEstimator):
     _known_parameters = frozenset({"copy_X", "fit_intercept", "positive", "tol"})
-    _fitted_attributes: tuple[str, ...] = (  # type: ignore[misc]
+    _fitted_attributes: ClassVar[tuple[str, ...]] = (
         "n_features_in_",
         "feature_names_in_",
         "coef_",
@@ -198,7 +198,7 @@ class Ridge(_LeastSquares, linear_model.Ridge):
         matrix, is_single = check_matrix(self, X, reset=True)
         self.solver_ = self._resolved_solver(matrix.is_sparse)
         alphas = np.array(self.alpha, np.float64).ravel()
-        if not (len(alphas) and 0 <= alphas.min() and alphas.max() < np.inf):
+        if not (len(alphas) and alphas.min() >= 0 and alphas.max() < np.inf):
             raise ValueError(
                 f"alpha must be finite and not negative, not {self.alpha}."
             )

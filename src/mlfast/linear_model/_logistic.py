@@ -37,7 +37,8 @@ class LogisticRegression(LinearEstimator, linear_model.LogisticRegression):
     Examples
     --------
     >>> X = [[1e6, 0.1], [2e6, 0.9], [3e6, 0.2], [4e6, 0.8], [5e6, 0.3], [6e6, 0.7]]
-    >>> LogisticRegression().fit(X, [0, 0, 1, 0, 1, 1]).predict([[1e6, 0.5], [6e6, 0.5]])
+    >>> model = LogisticRegression().fit(X, [0, 0, 1, 0, 1, 1])
+    >>> model.predict([[1e6, 0.5], [6e6, 0.5]])
     array([0, 1])
     """
 
@@ -191,7 +192,8 @@ class LogisticRegression(LinearEstimator, linear_model.LogisticRegression):
         if np.shape(coef) != (shape[0], shape[1] - 1):
             raise ValueError(
                 f"Initialization coef is of shape {np.shape(coef)}, expected shape "
-                f"{(shape[0], shape[1] - 1)}: warm_start needs the same columns and classes."
+                f"{(shape[0], shape[1] - 1)}: warm_start needs the same columns and "
+                "classes."
             )
         start = np.empty(shape)
         start[:, :-1], start[:, -1] = coef, self.__dict__.get("intercept_", 0)

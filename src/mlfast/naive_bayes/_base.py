@@ -109,8 +109,8 @@ class NaiveBayes(Estimator):
             or np.array_equal(self.classes_, unique_labels(classes))
         ):
             raise ValueError(
-                f"`classes={classes!r}` is not the same as on last call to partial_fit, "
-                f"was: {self.classes_!r}"
+                f"`classes={classes!r}` is not the same as on last call to "
+                f"partial_fit, was: {self.classes_!r}"
             )
 
     def _fit_natively(self, X: Any, y: Any, sample_weight: Any = None) -> None:

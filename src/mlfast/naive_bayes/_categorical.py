@@ -72,12 +72,13 @@ class CategoricalNB(DiscreteNaiveBayes, naive_bayes.CategoricalNB):
             least = np.asarray(self.min_categories)
             if least.dtype.kind not in "iu":
                 raise ValueError(
-                    f"'min_categories' should have integral type. Got {least.dtype} instead."
+                    f"'min_categories' should have integral type. Got {least.dtype} "
+                    "instead."
                 )
             if least.shape not in ((), (1,), sizes.shape):
                 raise ValueError(
-                    f"'min_categories' should have shape {sizes.shape} when an array-like "
-                    f"is provided. Got {least.shape} instead."
+                    f"'min_categories' should have shape {sizes.shape} when an "
+                    f"array-like is provided. Got {least.shape} instead."
                 )
             sizes = np.maximum(sizes, least)
         if sizes.sum() * len(self.classes_) > _MOST_COUNTS:
@@ -111,8 +112,8 @@ class CategoricalNB(DiscreteNaiveBayes, naive_bayes.CategoricalNB):
             greatest = self._greatest(matrix)
             for column in np.flatnonzero(greatest >= sizes):
                 raise ValueError(
-                    f"Column {column} holds the category {greatest[column]:.0f}, but was "
-                    f"fitted with {sizes[column]} categories. Set min_categories."
+                    f"Column {column} holds the category {greatest[column]:.0f}, but "
+                    f"was fitted with {sizes[column]} categories. Set min_categories."
                 )
         return found, True
 

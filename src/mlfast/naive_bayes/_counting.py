@@ -36,7 +36,7 @@ class _Counting(DiscreteNaiveBayes):
         return None
 
     def _terms(self, logs: Floats) -> tuple[Floats, Floats | float]:
-        """Return the scores' coefficients, and what their intercepts add to the priors."""
+        """Return the scores' coefficients, and what they add to the priors."""
         return _possible(logs), 0.0
 
     def _add_batch(

@@ -46,7 +46,7 @@ class GaussianNB(NaiveBayes, naive_bayes.GaussianNB):
         weights: Floats | None,
     ) -> None:
         moments = matrix.moments(len(self.classes_), codes, weights)
-        dtype = np.float32 if is_single else np.float64
+        dtype: Any = np.float32 if is_single else np.float64
         if "_moments" in self.__dict__:
             moments, dtype = Moments(*self._moments) + moments, self.theta_.dtype
         # In float64 and without the smoothing, so that no batch is rounded away.
@@ -71,7 +71,7 @@ class GaussianNB(NaiveBayes, naive_bayes.GaussianNB):
     ) -> tuple[NDArray[Any], bool]:
         variances = np.asarray(self.var_, np.float64)
         if not variances.all():
-            # Without smoothing, a class's constant column is as narrow as can be stored.
+            # Without smoothing, a class's constant column is made very narrow.
             # If all columns are constant, they say nothing and the priors decide.
             least = 1e-30 * variances.max() or 1.0
             variances = np.where(variances > 0, variances, least)
