@@ -8,15 +8,7 @@ from scipy import optimize, sparse
 from sklearn import linear_model as stock
 from sklearn.exceptions import ConvergenceWarning
 
-from mlfast._rows.lapack import one_blas_thread
 from mlfast.linear_model import LinearRegression, Ridge
-
-
-@pytest.fixture(autouse=True)
-def _one_blas_thread():
-    # The references are small, and stall if their threads have to wait for a core.
-    with one_blas_thread:
-        yield
 
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -30,8 +30,12 @@ def check_matrix(
     reset: bool,
     n_jobs: int | None = None,
     accept_sparse: bool = True,
+    is_multiplied: bool = False,
 ) -> tuple[Matrix, bool]:
-    """Return X as a matrix, and whether it came as float32, as results then do."""
+    """Return X as a matrix, and whether it came as float32, as results then do.
+
+    Sparse rows that are only multiplied may keep repeated and unsorted entries.
+    """
     if not reset and _is_small_query(estimator, X):
         return DenseMatrix(X, 1), X.itemsize == 4
     if not accept_sparse and sparse.issparse(X):
@@ -46,7 +50,7 @@ def check_matrix(
         is_single = any(str(dtype).lower() == "float32" for dtype in X.dtypes)
     if not isinstance(rows, np.ndarray):
         threads = thread_count(n_jobs)
-        rows = clean_rows(estimator, rows, threads, is_graph=False)
+        rows = clean_rows(estimator, rows, threads, is_graph=is_multiplied)
         return SparseMatrix(rows, threads), is_single
     return dense_matrix(rows, thread_count(n_jobs)), is_single
 

@@ -182,8 +182,8 @@ class Curvature:
             parts = contrasts @ gradient.reshape(outputs, width)
             for part, factor in zip(parts, factors, strict=True):
                 part[:] = factor.solve(part[:, None])[:, 0]
-            step = contrasts.T @ parts
-            return step.ravel()
+            mixed: Floats = contrasts.T @ parts
+            return mixed.ravel()
 
         return solve
 

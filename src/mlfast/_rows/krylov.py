@@ -70,8 +70,8 @@ def _extension(rows: Floats, basis: Floats, rng: np.random.Generator) -> Floats:
         rows -= rows @ basis.T @ basis
         squares, mixes = eigenpairs(rows @ rows.T)
         if squares[-1] > 0.5:
-            rows = (mixes / np.sqrt(squares)[:, None]) @ rows
-            return rows
+            unit: Floats = (mixes / np.sqrt(squares)[:, None]) @ rows
+            return unit
         rows = mixes @ rows
         spent = squares < 1e-8
         noise = rng.standard_normal((int(spent.sum()), rows.shape[1]))

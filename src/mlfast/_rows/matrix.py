@@ -16,6 +16,7 @@ from mlfast._kernels.rows import compressed, gradient, gram, predict, sums
 from mlfast._kernels.rows.finite import all_finite
 from mlfast._kernels.rows.panel import Rows
 from mlfast._rows.lapack import Floats, reciprocal
+from mlfast._rows.products import is_large, large_product
 from mlfast._rows.summaries import Moments, Ranges, Slope
 
 Indices = NDArray[np.intp]
@@ -69,6 +70,11 @@ class DenseMatrix:
         single: bool = False,
     ) -> tuple[NDArray[Any], bool]:
         """Return an answer of the `predict` kernel, and whether X was surely finite."""
+        if answer == "scores" and threshold is None and is_large(coef):
+            scores = large_product(
+                self.values, shift, coef, intercept, single, self.threads
+            )
+            return scores, bool(np.isfinite(scores[:, 0]).all())
         return predict.linear(
             Rows(self.values, shift, threshold),
             np.asarray(coef, np.float64),
@@ -231,7 +237,7 @@ def _members(classes: int, codes: Indices | None, weights: Floats | None) -> Ind
 
 
 class SparseMatrix:
-    """Verified, canonical, finite CSR of float32 or float64."""
+    """Verified, finite CSR of floats; canonical unless it is only multiplied."""
 
     is_sparse = True
 

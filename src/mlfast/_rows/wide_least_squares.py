@@ -20,7 +20,7 @@ _USUAL_STEPS = 100
 _MOST_POSITIVE = 2000
 # Sparse rows that are this few are solved exactly, as dense ones.
 _FEW_ROWS, _FEW_VALUES = 300, 1 << 19
-_GAIN_WINDOW = 8
+_GAIN_WINDOW = 4
 
 
 def is_wide(extent: Extent, problem: Problem) -> bool:

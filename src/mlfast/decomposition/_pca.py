@@ -74,7 +74,7 @@ class PCA(Estimator, decomposition.PCA):
     @fitted_method
     def transform(self, X: Any) -> NDArray[Any]:
         """Return the rows' coordinates along the components."""
-        matrix, is_single = check_matrix(self, X, reset=False)
+        matrix, is_single = check_matrix(self, X, reset=False, is_multiplied=True)
         axes = self.components_
         single = is_single and axes.dtype == np.float32
         if self.whiten:

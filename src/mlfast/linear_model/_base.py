@@ -19,7 +19,7 @@ class LinearEstimator(Estimator):
 
     def _answer(self, X: Any, answer: str, against_zero: bool = False) -> NDArray[Any]:
         """Return an answer of the kernels, with a column for each output."""
-        matrix, is_single = check_matrix(self, X, reset=False)
+        matrix, is_single = check_matrix(self, X, reset=False, is_multiplied=True)
         coef = self.coef_
         if type(coef) is not np.ndarray:
             coef = coef.toarray() if sparse.issparse(coef) else np.asarray(coef)

@@ -16,7 +16,7 @@ LAYOUTS = {
     "CSR": sparse.csr_array,
 }
 # Around the sizes of vectors, panels, strips and chunks, and enough for many tasks.
-SHAPES = [(1, 1), (3, 2), (33, 7), (130, 25), (6000, 9), (70, 230), (1100, 64)]
+SHAPES = [(1, 1), (3, 2), (33, 7), (130, 25), (6000, 9), (70, 230), (800, 128)]
 
 
 def cases(layouts=tuple(LAYOUTS)):
@@ -123,7 +123,7 @@ def test_sums_by_class(shape, layout, dtype):
 @cases()
 def test_linear_answers(shape, layout, dtype):
     rng, X, matrix = make(shape, layout, dtype)
-    for outputs in (1, 5, 26):
+    for outputs in (1, 5, 26, 97):
         coef, intercept = rng.normal(size=(outputs, shape[1])), rng.normal(size=outputs)
         scores = X @ coef.T + intercept
         full = np.column_stack([0 * scores, scores]) if outputs == 1 else scores
@@ -138,6 +138,7 @@ def test_linear_answers(shape, layout, dtype):
             assert_close(found, values)
         found, _ = matrix.answer(coef, intercept, threshold=1.0, single=True)
         assert found.dtype == np.float32
+        assert_close(matrix.answer(coef, intercept, single=True)[0], scores, 1e-6)
         assert_close(found, (X > 1) @ coef.T + intercept, 1e-6)
 
 
