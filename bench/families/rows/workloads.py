@@ -83,7 +83,7 @@ def _load(job: Job, path: Path | None = None) -> Data:
         X.sort_indices()
     if "scaled" in job.traits:
         X = (X - X.mean(axis=0)) / np.where(X.std(axis=0) > 0, X.std(axis=0), 1)
-    if "/255" in job.traits:
+    if "unit range" in job.traits:
         X = X / 255
     if "float32" in job.traits:
         X = X.astype(np.float32)
@@ -134,7 +134,7 @@ WORKLOADS = [
     row("logistic", "adult", "scaled"),
     row("logistic", "letter"),
     row("logistic", "covertype", "scaled"),
-    row("logistic", "fashion", "/255"),
+    row("logistic", "fashion", "unit range"),
     row("logistic", "newsgroups"),
     row("logistic", "newsgroups", "tf-idf"),
     row("logistic", (100_000, 50, 2), "L1"),

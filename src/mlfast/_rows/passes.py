@@ -18,6 +18,7 @@ from mlfast._rows.matrix import MOST_CANCELLATION, Matrix, require_finite
 from mlfast._rows.summaries import Moments, Ranges, Scatter, Slope, Triangle
 
 _ORIGIN_ROWS = 32
+_COPIED_VALUES = 1 << 18
 _TRIANGLE_VALUES = 1 << 15
 
 
@@ -46,7 +47,7 @@ class Passes(Protocol):
         """Summarise the columns of X, as one class."""
 
     def ranges(self) -> Ranges:
-        """Find the ends of the columns of X, whatever the weights."""
+        """Find the ends of the columns of X, over the rows that have weight."""
 
     def scatter(self, single: bool) -> Scatter:
         """Summarise [X, targets], with float32 products if `single`."""
@@ -101,7 +102,16 @@ class LocalPasses:
         return self.matrix.moments(1, None, self.weights)
 
     def ranges(self) -> Ranges:
-        return self.matrix.ranges()
+        if self.weights is None or self.weights.all():
+            return self.matrix.ranges()
+        (rows,) = self.weights.nonzero()
+        step = _COPIED_VALUES * self.extent.rows // (self.extent.entries + 1) + 1
+        far = np.full(self.extent.columns, np.inf)
+        parts = (
+            self.matrix.take(rows[start : start + step]).ranges()
+            for start in range(0, len(rows), step)
+        )
+        return functools.reduce(operator.add, parts, Ranges(far, -far))
 
     def scatter(self, single: bool) -> Scatter:
         width, matrix, weights = self.extent.columns, self.matrix, self.weights

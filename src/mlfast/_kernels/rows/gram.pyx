@@ -1,7 +1,7 @@
 """The Gram matrix of dense rows, with their shift, weights and targets applied in cache.
 
 DEPTH rows at a time are packed into strips of three vectors, and a register tile of
-4 columns by one strip runs down them. Only the lower triangle is computed. Products
+a few columns by one strip runs down them. Only the lower triangle is computed. Products
 may be float32; their sums over more than DEPTH rows are always float64.
 
 Narrow rows are split among tasks, each with its own sums. For wide ones those sums
@@ -51,6 +51,11 @@ cdef struct Job:
     Py_ssize_t sums_size, height
 
 
+cdef inline Py_ssize_t tile_columns(bint single) noexcept nogil:
+    """A tile must not straddle two strips, and three short vectors hold six doubles."""
+    return 4 if single or WIDE_LANES > 2 else 3
+
+
 cdef inline void double_tile(
     const double* left, const double* right, Py_ssize_t depth, double* out, Ahead* ahead
 ) noexcept nogil:
@@ -59,7 +64,7 @@ cdef inline void double_tile(
     cdef vdouble factor
     cdef Ahead wanted = ahead[0]
     cdef Py_ssize_t i, v, step
-    for i in range(4):
+    for i in range(tile_columns(False)):
         for v in range(3):
             sums[i][v] = splat_doubles(0)
     for step in range(depth):
@@ -67,11 +72,11 @@ cdef inline void double_tile(
             fetch_line(&wanted)
         for v in range(3):
             values[v] = load_doubles(right + (3 * step + v) * WIDE_LANES)
-        for i in range(4):
+        for i in range(tile_columns(False)):
             factor = splat_doubles(left[3 * step * WIDE_LANES + i])
             for v in range(3):
                 sums[i][v] = add_product(factor, values[v], sums[i][v])
-    for i in range(4):
+    for i in range(tile_columns(False)):
         for v in range(3):
             store_doubles(out, load_doubles(out) + sums[i][v])
             out += WIDE_LANES
@@ -118,7 +123,7 @@ cdef void multiply_strip(
     cdef Py_ssize_t width = job.strip, right = strip * DEPTH * width, column, left
     cdef const float* singles = <const float*>packed
     cdef double* out
-    for column in range(strip * width, job.size, 4):
+    for column from strip * width <= column < job.size by tile_columns(job.single):
         left = column // width * DEPTH * width + column % width
         out = sums + (strip * job.height + column) * width
         if job.single:
@@ -262,7 +267,8 @@ def gram(
     job.stride, job.span = panel_stride(width), round_up(width, WIDE_LANES)
     job.size = (job.factor_count - 1) * job.span + width
     job.strip = 3 * (LANES if single else WIDE_LANES)
-    job.strips, job.height = block_count(job.size, job.strip), round_up(job.size, 4)
+    job.strips = block_count(job.size, job.strip)
+    job.height = round_up(job.size, tile_columns(single))
 
     cdef Slots scales = new_slots(1, job.span)
     for j in range(width):
