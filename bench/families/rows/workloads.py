@@ -99,6 +99,8 @@ def _bar(job: Job) -> Bar:
     if job.is_one_row:
         return Bar(10.0, 10.0, over_sklearn=True)
     if job.model == "logistic":
+        if job.is_sparse and not job.traits:  # no peer ends in time: a lower bound
+            return Bar(4.0, 1.0, over_sklearn=True)
         is_large = job.rows * job.columns >= 5_000_000 or job.rows >= 50_000
         return Bar(1.0 if job.is_l1 else 4.0 if is_large else 2.0, 1.0)
     if job.is_bayes:
