@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mlfast.linear_model import LinearRegression, Ridge
 
-
 pytestmark = pytest.mark.filterwarnings("error")
 
 EPOCH = 1.7e9

@@ -28,7 +28,7 @@ def large_product(
     threads: int,
 ) -> NDArray[Any]:
     """Return (values - shift) @ coef.T + intercept, all in float32 if `single`."""
-    dtype = np.float32 if single else np.float64
+    dtype: Any = np.float32 if single else np.float64
     factors, out = np.asarray(coef, dtype).T, np.empty((len(values), len(coef)), dtype)
     origin = np.asarray(0 if shift is None else shift, dtype)
     offset = intercept.astype(dtype) if intercept.any() else None
