@@ -3,8 +3,9 @@
 from typing import Any
 
 from bench.definitions import Family
-from bench.families import boosting, neighbors, trees
+from bench.families import boosting, neighbors, rows, trees
 
 FAMILIES: dict[str, Family[Any]] = {
-    family.name: family for family in [neighbors.FAMILY, trees.FAMILY, boosting.FAMILY]
+    family.name: family
+    for family in [neighbors.FAMILY, trees.FAMILY, boosting.FAMILY, rows.FAMILY]
 }

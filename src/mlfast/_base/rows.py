@@ -130,7 +130,7 @@ def _unwrap_frame(frame: Any) -> tuple[Any, list[str] | None]:
     name_types = set(map(type, names))
     if name_types not in ({str}, {int}) or not frame.columns.is_unique:
         return None, None
-    values = frame.to_numpy(dtype=np.result_type(*map(_float_dtype, dtypes)))
+    values = frame.to_numpy(dtype=np.result_type(*map(float_dtype, dtypes)))
     return values, names if str in name_types else None
 
 
@@ -147,10 +147,10 @@ def _take_columns(
         return True
     fitted = attributes.get("feature_names_in_")
     same_names = names is None if fitted is None else names == list(fitted)
-    return same_names and width == attributes["n_features_in_"]
+    return same_names and width == attributes.get("n_features_in_")
 
 
-def _float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Choose float32 for itself and for the integers that it holds exactly."""
     if dtype.kind == "f":
         return _FLOAT32 if dtype.itemsize == 4 else _FLOAT64
@@ -158,7 +158,7 @@ def _float_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def as_floats(values: NDArray[Any]) -> NDArray[Any]:
-    dtype, flags = _float_dtype(values.dtype), values.flags
+    dtype, flags = float_dtype(values.dtype), values.flags
     if values.dtype == dtype and flags.c_contiguous and flags.aligned:
         return values
     return np.array(values, dtype=dtype, order="C")

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from mlfast._kernels.distance.table cimport address_of
-from mlfast._kernels.runtime.elementary cimport exp_doubles, log_of_sum
+from mlfast._kernels.runtime.elementary cimport exp_doubles, log_doubles
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run
 from mlfast._kernels.runtime.simd cimport (
     LANES, WIDE_LANES, abs_doubles, abs_floats, below_doubles, choose_doubles, float_bits,
@@ -95,7 +95,7 @@ cdef inline void evaluate(
             sign = one - y - y
             small = exp_doubles(-abs_doubles(z))
             if measures:
-                value = log_of_sum(one + small) + max_doubles(sign * z, zero)
+                value = log_doubles(one + small) + max_doubles(sign * z, zero)
             large = one / (one + small)
             small *= large
             gradient = sign * choose_doubles(below_doubles(sign * z, zero), small, large)
@@ -147,7 +147,7 @@ cdef void evaluate_classes(
             greatest[i] -= scores[<Py_ssize_t>aim.targets[start + i] * aim.stride + i]
         for i in range(TILE // WIDE_LANES):
             at = i * WIDE_LANES
-            term = log_of_sum(load_doubles(shares + at)) + load_doubles(greatest + at)
+            term = log_doubles(load_doubles(shares + at)) + load_doubles(greatest + at)
             store_doubles(tile.losses + at, term)
     for i in range(TILE):
         shares[i] = 1 / shares[i]
