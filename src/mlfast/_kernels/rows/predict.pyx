@@ -12,10 +12,11 @@ from mlfast._kernels.rows.panel cimport (
     PANEL, Ahead, Layout, Rows, Slots, fetch_line, load_panel, new_slots, panel_stride,
     round_up, rows_ahead, rows_per_task
 )
-from mlfast._kernels.rows.softmax cimport exponentiate, log_doubles, lower_scores, scale_scores
+from mlfast._kernels.rows.softmax cimport exponentiate, lower_scores, scale_scores
 from mlfast._kernels.rows.tiles cimport (
     add_scores, padded, read_scores, start_scores, write_scores
 )
+from mlfast._kernels.runtime.elementary cimport log_doubles
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, stopping
 from mlfast._kernels.runtime.simd cimport (
     WIDE_LANES, below_doubles, choose_doubles, load_doubles, max_doubles, splat_doubles,
