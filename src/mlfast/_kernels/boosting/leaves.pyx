@@ -10,7 +10,7 @@ from mlfast._kernels.boosting.quantiles cimport find_quantile
 from mlfast._kernels.distance.table cimport address_of
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, run_within
 from mlfast._kernels.runtime.simd cimport real
-from mlfast._kernels.runtime.simd_gather cimport add_pair, load_pair
+from mlfast._kernels.runtime.simd_gather cimport add_pair, load_pair, make_pair
 
 cdef enum:
     LEAST_BLOCK = 4096
@@ -63,9 +63,10 @@ cdef bint out_of_memory() noexcept nogil:
 cdef inline void add_row(
     Sums* sums, const real* pairs, Py_ssize_t row, bint is_flat
 ) noexcept nogil:
-    cdef double[2] pair
-    pair[0], pair[1] = pairs[row if is_flat else 2 * row], 1 if is_flat else pairs[2 * row + 1]
-    add_pair(<double*>sums, load_pair(pair))
+    if is_flat:
+        add_pair(<double*>sums, make_pair(pairs[row], 1))
+    else:
+        add_pair(<double*>sums, make_pair(pairs[2 * row], pairs[2 * row + 1]))
 
 
 cdef inline void sum_rows(
@@ -128,11 +129,9 @@ cdef bint sum_derivatives(const Aim* aim, Leaves leaves, int threads, Sums* out)
 cdef inline void step_rows(
     const leaf_number* leaves, const double* steps, Py_ssize_t count, double* scores
 ) noexcept nogil:
-    cdef double[2] pair
     cdef Py_ssize_t i
     for i in range(count // 2):
-        pair[0], pair[1] = steps[leaves[2 * i]], steps[leaves[2 * i + 1]]
-        add_pair(scores + 2 * i, load_pair(pair))
+        add_pair(scores + 2 * i, make_pair(steps[leaves[2 * i]], steps[leaves[2 * i + 1]]))
     if count % 2:
         scores[count - 1] += steps[leaves[count - 1]]
 

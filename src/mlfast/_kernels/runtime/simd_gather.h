@@ -93,6 +93,7 @@ SIMD vdouble keep_doubles(vlong condition, vdouble v) { return (vdouble)((vlong)
 
 #define load_pair(address) (*(const vpair *)(address))
 #define add_pair(address, pair) (*(vpair *)(address) += (pair))
+#define make_pair(a, b) ((vpair){a, b})
 #define make_quad(a, b, c, d) ((vquad){a, b, c, d})
 #define add_quad(address, quad) (*(vquad *)(address) += (quad))
 

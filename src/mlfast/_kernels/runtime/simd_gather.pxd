@@ -31,6 +31,7 @@ cdef extern from "simd_gather.h" nogil:
     ctypedef double vpair
     ctypedef double vquad
     vpair load_pair(const double*)
+    vpair make_pair(double, double)
     void add_pair(double*, vpair)
     vquad make_quad(double, double, double, double)
     void add_quad(double*, vquad)
