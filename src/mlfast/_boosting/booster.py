@@ -20,6 +20,9 @@ from mlfast._kernels.trees.structure import FLAGS
 from mlfast._kernels.trees.walk import Walker
 from mlfast._trees.forest import Forest
 
+# A sparse row is unpacked for each walk, so one walk serves several rounds.
+_SPARSE_ROUNDS = 16
+
 
 class Ladders(NamedTuple):
     """The distinct thresholds, in runs that a byte can rank among."""
@@ -62,10 +65,16 @@ class Booster:
     ) -> Floats:
         """Return scores by row and output, added into `start` or to the baseline."""
         count = row_count(columns) if chosen is None else len(chosen)
-        if count > FEW_ROWS and not sparse.issparse(columns) and self._batch:
+        if count > FEW_ROWS and self._batch:
             scores = np.empty((count, self.loss.outputs)) if start is None else start
             baseline = self.baseline if start is None else None
-            self._batch.score(Source(columns, chosen), baseline, scores, threads)
+            is_sparse = sparse.issparse(columns)
+            table = (
+                Table(as_rows(columns, chosen))
+                if is_sparse
+                else Source(columns, chosen)
+            )
+            self._batch.score(table, baseline, scores, threads)
             return scores
         rows, scores = as_rows(columns, chosen), self._starting(count, start)
         self._walker.add_values(rows, _has_missing(rows, threads), threads, scores)
@@ -77,9 +86,14 @@ class Booster:
         rows = as_rows(columns)
         table, has_missing = Table(rows), _has_missing(rows, threads)
         scores = self._starting(rows.shape[0], start)
-        for number in range(len(self._forest) // self.loss.outputs):
-            self._walker.add_round(table, has_missing, threads, scores, number)
-            yield scores.copy()
+        trees, outputs = len(self._forest), self.loss.outputs
+        at_once = outputs * (_SPARSE_ROUNDS if sparse.issparse(rows) else 1)
+        for first in range(0, trees, at_once):
+            count = min(at_once, trees - first)
+            values = self._walker.values_of(table, has_missing, threads, first, count)
+            for column in range(0, count, outputs):
+                scores += values[:, column : column + outputs]
+                yield scores.copy()
 
     def _starting(self, count: int, start: Floats | None) -> Floats:
         return self.baseline[None].repeat(count, axis=0) if start is None else start

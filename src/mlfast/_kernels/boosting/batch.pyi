@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlfast._kernels.boosting.source import Source
+from mlfast._kernels.distance.table import Table
 from mlfast._kernels.trees.walk import Walker
 
 MOST_NODES: int
@@ -19,7 +20,7 @@ class Batch:
     ) -> None: ...
     def score(
         self,
-        source: Source,
+        rows: Source | Table,
         baseline: NDArray[np.float64] | None,
         scores: NDArray[np.float64],
         threads: int,

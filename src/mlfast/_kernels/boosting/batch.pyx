@@ -9,10 +9,13 @@ A row's values add up in the order of the trees, as they do in a walk.
 import numpy as np
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
 
-from mlfast._kernels.boosting.codes cimport LADDER_KEYS, MOST_EDGES, find_codes, make_ladder
+from mlfast._kernels.boosting.codes cimport (
+    LADDER_KEYS, MOST_EDGES, find_code, find_codes, make_ladder
+)
 from mlfast._kernels.boosting.source cimport Grid, Source, read_values
-from mlfast._kernels.distance.table cimport address_of
+from mlfast._kernels.distance.table cimport Rows, Table, address_of, value_at
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, stopping
 from mlfast._kernels.runtime.simd cimport splat_ints
 from mlfast._kernels.runtime.simd_bytes cimport (
@@ -56,25 +59,55 @@ cdef struct Job:
     const int64_t* ladder_columns
     const int64_t* ladder_sizes
     const double* baseline  # or NULL to add to what the scores hold
+    const int64_t* first_ladders  # of each column, and their end
+    const uint8_t* zero_ranks  # for each ladder
+    Py_ssize_t count
     Grid grid
+    Rows rows  # instead, if they are sparse
     int8_t* lines
     double* scores_out
 
 
-cdef void rank_tile(const Job* job, Py_ssize_t start, Py_ssize_t count, int8_t* out) noexcept nogil:
+cdef void rank_dense(
+    const Job* job, Py_ssize_t start, Py_ssize_t count, uint8_t* out
+) noexcept nogil:
     cdef double[TILE] values
-    cdef vbyte ranks, missing, lowest = splat_bytes(-128)
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t j
     for j in range(job.ladder_count):
         read_values(&job.grid, job.ladder_columns[j], start, count, values)
-        find_codes(job.ladders + j * LADDER_KEYS, job.ladder_sizes[j], values, count, <uint8_t*>out)
-        missing = splat_bytes(job.ladder_sizes[j] - 127)
-        for i in range(VECTORS):
-            ranks = load_bytes(out + i * BYTE_LANES) ^ lowest
-            store_bytes(out + i * BYTE_LANES, ranks)
-            ranks = choose_bytes(equal_bytes(ranks, missing), lowest, ranks)
-            store_bytes(out + TILE + i * BYTE_LANES, ranks)
+        find_codes(job.ladders + j * LADDER_KEYS, job.ladder_sizes[j], values, count, out)
+        finish_lines(job, j, <int8_t*>out)
         out += 2 * TILE
+
+
+cdef void rank_sparse(
+    const Job* job, Py_ssize_t start, Py_ssize_t count, uint8_t* out
+) noexcept nogil:
+    cdef const Rows* rows = &job.rows
+    cdef Py_ssize_t i, j, entry, column
+    for j in range(job.ladder_count):
+        memset(out + j * 2 * TILE, job.zero_ranks[j], TILE)
+    for i in range(count):
+        for entry in range(rows.starts[start + i], rows.starts[start + i + 1]):
+            column = rows.columns[entry]
+            for j in range(job.first_ladders[column], job.first_ladders[column + 1]):
+                out[j * 2 * TILE + i] = find_code(
+                    job.ladders + j * LADDER_KEYS, job.ladder_sizes[j], value_at(rows, entry)
+                )
+    for j in range(job.ladder_count):
+        finish_lines(job, j, <int8_t*>out + j * 2 * TILE)
+
+
+cdef inline void finish_lines(const Job* job, Py_ssize_t ladder, int8_t* lines) noexcept nogil:
+    """Make a ladder's two lines from the unsigned ranks in the first."""
+    cdef vbyte ranks, lowest = splat_bytes(-128)
+    cdef vbyte missing = splat_bytes(job.ladder_sizes[ladder] - 127)
+    cdef Py_ssize_t i
+    for i in range(VECTORS):
+        ranks = load_bytes(lines + i * BYTE_LANES) ^ lowest
+        store_bytes(lines + i * BYTE_LANES, ranks)
+        ranks = choose_bytes(equal_bytes(ranks, missing), lowest, ranks)
+        store_bytes(lines + TILE + i * BYTE_LANES, ranks)
 
 
 cdef inline void find_leaves(
@@ -126,10 +159,13 @@ cdef int score_tile(void* context, Py_ssize_t tile, int worker) noexcept nogil:
     cdef const Job* job = <Job*>context
     cdef int8_t* lines = job.lines + worker * job.ladder_count * 2 * TILE
     cdef Py_ssize_t i, k, tree, outputs = job.outputs
-    cdef Py_ssize_t count = min(<Py_ssize_t>TILE, job.grid.count - tile * TILE)
+    cdef Py_ssize_t count = min(<Py_ssize_t>TILE, job.count - tile * TILE)
     cdef double* scores = job.scores_out + tile * TILE * outputs
     cdef double[TILE] sums
-    rank_tile(job, tile * TILE, count, lines)
+    if job.rows.starts:
+        rank_sparse(job, tile * TILE, count, <uint8_t*>lines)
+    else:
+        rank_dense(job, tile * TILE, count, <uint8_t*>lines)
     for k in range(outputs):
         for i in range(count):
             sums[i] = job.baseline[k] if job.baseline else scores[i * outputs + k]
@@ -207,7 +243,11 @@ cdef class Batch:
         tests, values = np.empty(forks * sizeof(Test), np.uint8), np.empty(forks + job.tree_count)
         sets = np.empty((set_count, SET_WORDS), np.uint32)
         keys = np.empty((job.ladder_count, LADDER_KEYS), np.uint64)
-        self.buffers = tests, values, sets, keys, test_starts, ladders
+        firsts = ladders.columns.searchsorted(np.arange(walker.features + 1))
+        zeros = np.empty(job.ladder_count, np.uint8)
+        self.buffers = tests, values, sets, keys, firsts, zeros, test_starts, ladders
+        job.first_ladders = <int64_t*>address_of(firsts)
+        job.zero_ranks = <uint8_t*>address_of(zeros)
         job.tests, job.values = <Test*>address_of(tests), <double*>address_of(values)
         job.sets, job.ladders = <uint32_t*>address_of(sets), <uint64_t*>address_of(keys)
         job.test_starts = <int64_t*>address_of(test_starts)
@@ -216,6 +256,9 @@ cdef class Batch:
         for j in range(job.ladder_count):
             make_ladder(
                 &thresholds[first], job.ladder_sizes[j], <uint64_t*>job.ladders + j * LADDER_KEYS
+            )
+            (<uint8_t*>job.zero_ranks)[j] = find_code(
+                job.ladders + j * LADDER_KEYS, job.ladder_sizes[j], 0
             )
             first += job.ladder_sizes[j]
         list_tests(
@@ -227,15 +270,23 @@ cdef class Batch:
             <uint32_t*>job.sets,
         )
 
-    def score(self, Source source, baseline, scores, int threads):
-        """Write the baseline plus the trees into `scores`. Without one, add the trees."""
+    def score(self, rows, baseline, scores, int threads):
+        """Write the baseline plus the trees into `scores`. Without one, add the trees.
+
+        The rows are a `Source`, or a `Table` of CSR.
+        """
         cdef Job job = self.job
-        cdef Py_ssize_t tiles = block_count(source.grid.count, TILE)
+        if isinstance(rows, Source):
+            job.grid = (<Source>rows).grid
+        else:
+            job.rows = (<Table?>rows).rows
+        job.count = len(scores)
+        cdef Py_ssize_t tiles = block_count(job.count, TILE)
         cdef Py_ssize_t work = job.test_starts[job.tree_count] + 128 * job.ladder_count
         threads = min(threads, tiles, tiles * work // SHARED_TESTS + 1)
         lines = np.zeros(threads * job.ladder_count * 2 * TILE + 64, np.int8)
         job.lines = <int8_t*>((<size_t>address_of(lines) + 63) // 64 * 64)
-        job.grid, job.scores_out = source.grid, <double*>address_of(scores)
+        job.scores_out = <double*>address_of(scores)
         if baseline is not None:
             job.baseline = <double*>address_of(baseline)
         run(score_tile, &job, tiles, threads)

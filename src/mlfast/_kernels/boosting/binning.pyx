@@ -12,7 +12,7 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from mlfast._kernels.boosting.codes cimport (
-    LADDER_KEYS, MOST_EDGES, find_codes, make_ladder
+    LADDER_KEYS, MOST_EDGES, find_code, find_codes, make_ladder
 )
 from mlfast._kernels.boosting.quantiles cimport select
 from mlfast._kernels.boosting.source cimport Grid, Source, read_values
@@ -183,9 +183,7 @@ cdef int code_sparse_span(void* context, Py_ssize_t span, int worker) noexcept n
     cdef Py_ssize_t j, at, count, first = span * SPARSE_SPAN
     for j in range(first, min(first + SPARSE_SPAN, job.grid.width)):
         make_ladder(job.edges + job.edge_starts[j], job.edge_counts[j], ladder)
-        values[0] = 0
-        find_codes(ladder, job.edge_counts[j], values, 1, codes)
-        job.zero_codes_out[j], at = codes[0], job.entry_starts[j]
+        job.zero_codes_out[j], at = find_code(ladder, job.edge_counts[j], 0), job.entry_starts[j]
         while at < job.entry_starts[j + 1]:
             count = min(<Py_ssize_t>TILE, job.entry_starts[j + 1] - at)
             memcpy(values, job.entries + at, count * sizeof(double))

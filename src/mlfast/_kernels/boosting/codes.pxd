@@ -24,6 +24,21 @@ cdef inline void make_ladder(
         keys_out[i] = ~0ULL
 
 
+cdef inline uint64_t key_of(double value) noexcept nogil:
+    return ordered_bits(value) | -<uint64_t>(value != value)
+
+
+cdef inline uint8_t find_code(
+    const uint64_t* ladder, Py_ssize_t edges, double value
+) noexcept nogil:
+    cdef uint64_t key = key_of(value)
+    cdef size_t code = 0, half = (<size_t>1 << bit_length(edges + 1)) // 2
+    while half:
+        code += half & -<size_t>(ladder[code + half - 1] < key)
+        half //= 2
+    return code
+
+
 cdef inline bint find_codes(
     const uint64_t* ladder, Py_ssize_t edges, double* values, Py_ssize_t count, uint8_t* out
 ) noexcept nogil:
@@ -33,11 +48,10 @@ cdef inline bint find_codes(
     cdef const uint64_t* further
     cdef size_t half
     cdef Py_ssize_t i, lane, groups = (count + SEARCHES_ABREAST - 1) // SEARCHES_ABREAST
-    cdef uint64_t is_nan, has_nan = 0
+    cdef uint64_t has_nan = 0
     for i in range(count):
-        is_nan = -<uint64_t>(values[i] != values[i])
-        keys[i] = ordered_bits(values[i]) | is_nan
-        has_nan |= is_nan
+        has_nan |= -<uint64_t>(values[i] != values[i])
+        keys[i] = key_of(values[i])
     for i in range(count, groups * SEARCHES_ABREAST):
         keys[i] = 0
     for i in range(groups):

@@ -15,14 +15,9 @@ class Walker:
         sums: NDArray[np.float64],
         chosen: NDArray[np.int64] | None = None,
     ) -> None: ...
-    def add_round(
-        self,
-        table: Table,
-        has_missing: bool,
-        threads: int,
-        sums: NDArray[np.float64],
-        number: int,
-    ) -> None: ...
+    def values_of(
+        self, table: Table, has_missing: bool, threads: int, first: int, count: int
+    ) -> NDArray[np.float64]: ...
     def leaves(
         self, rows: Any, has_missing: bool, threads: int
     ) -> NDArray[np.int64]: ...

@@ -298,13 +298,15 @@ cdef class Walker:
         job.sums_out = <double*>address_of(sums)
         self.walk(&job, Table(rows), chosen, threads)
 
-    def add_round(self, Table table, bint has_missing, int threads, sums, Py_ssize_t number):
-        """Add the values of one tree for each column."""
+    def values_of(self, Table table, bint has_missing, int threads, Py_ssize_t first, count):
+        """Return the single value of each of some trees, by row and tree."""
         cdef Job job = self.plan(has_missing)
-        job.sums_out = <double*>address_of(sums)
-        job.trees.starts += number * job.trees.turns * PARTS
-        job.trees.count = job.trees.turns
+        result = np.zeros((table.rows.count, count))
+        job.sums_out = <double*>address_of(result)
+        job.trees.starts += first * PARTS
+        job.trees.count = job.trees.turns = count
         self.walk(&job, table, None, threads)
+        return result
 
     cdef void add_few(
         self, const void* values, bint single, Py_ssize_t count, bint has_missing, double* sums
