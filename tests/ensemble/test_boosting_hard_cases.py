@@ -171,3 +171,26 @@ def test_ctrl_c_ends_a_fit_and_leaves_no_half_made_model():
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y)
         assert not hasattr(model, "n_features_in_")
+
+
+@pytest.mark.parametrize("rounds", [2, 8])
+@pytest.mark.parametrize(
+    ("make", "loss"),
+    [
+        (HistGradientBoostingRegressor, "absolute_error"),
+        (GradientBoostingRegressor, "absolute_error"),
+        (GradientBoostingRegressor, "huber"),
+        (GradientBoostingRegressor, "squared_error"),
+    ],
+)
+def test_a_fit_that_overflows_says_so(rng, make, loss, rounds):
+    X, model = rng.normal(size=(500, 2)), make(loss=loss, learning_rate=1e200)
+    setattr(model, "max_iter" if hasattr(model, "max_iter") else "n_estimators", rounds)
+    with pytest.raises(ValueError, match="overflowed: lower the learning_rate"):
+        model.fit(X, X.sum(axis=1))
+
+
+def test_the_baseline_survives_huge_weights(rng):
+    X, y = rng.normal(size=(30, 1)), rng.uniform(1e30, 2e30, 30)
+    model = HistGradientBoostingRegressor(max_iter=1).fit(X, y, np.full(30, 1e300))
+    assert_allclose(model.predict(X), y.mean())

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from mlfast._boosting.assembly import from_grown
 from mlfast._boosting.growers import Bag, bagged, grower_for
-from mlfast._boosting.losses import Floats, Loss, weighted_quantile
+from mlfast._boosting.losses import Floats, Loss, require_finite, weighted_quantile
 from mlfast._boosting.samples import Samples
 from mlfast._kernels.boosting.leaves import draw_subsample, settle_leaves
 from mlfast._kernels.boosting.losses import Objective
@@ -51,6 +51,7 @@ class ExactFit:
             errors = np.abs(
                 training.targets - self._objective.scores[0, : len(training)]
             )
+            require_finite(errors)
             self._objective.set_delta(
                 weighted_quantile(errors, training.weights, self._loss.level)
             )
@@ -83,6 +84,7 @@ class ExactFit:
 
     def forest(self) -> Forest | None:
         if self._values:
+            require_finite(self._objective.scores)
             grown = from_grown(self._grower.take_trees(), self._values)
             self._forest = (
                 grown if self._forest is None else join([self._forest, grown])

@@ -10,7 +10,7 @@ from mlfast._boosting.assembly import from_records
 from mlfast._boosting.binning import choose_edges, encode
 from mlfast._boosting.booster import Booster
 from mlfast._boosting.layout import Layout
-from mlfast._boosting.losses import Floats, Loss, unit_of
+from mlfast._boosting.losses import Floats, Loss, require_finite, unit_of
 from mlfast._boosting.samples import Samples
 from mlfast._kernels.boosting.losses import Objective
 from mlfast._kernels.boosting.matrix import Matrix
@@ -122,6 +122,7 @@ class HistogramFit:
     def forest(self) -> Forest | None:
         if not self._records:
             return self._earlier
+        require_finite(self.scores)
         forest = from_records(self._records, self._edges)
         forest.weights /= self._weight_unit
         forest.impurities /= self._weight_unit

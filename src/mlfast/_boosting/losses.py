@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from mlfast._base.threads import thread_count
 from mlfast._kernels.boosting.links import class_probabilities
+from mlfast._kernels.boosting.losses import OVERFLOW
 from mlfast._kernels.boosting.quantiles import quantile
 
 Floats = NDArray[np.float64]
@@ -32,6 +33,8 @@ class Loss(NamedTuple):
         self, targets: Floats, weights: Floats | None, *, interpolates: bool
     ) -> Floats:
         """Return the best single prediction: for classes, their shares."""
+        if weights is not None:
+            weights = weights * unit_of(weights.max())
         if self.has_classes:
             totals = np.bincount(targets.astype(np.intp), weights, max(self.outputs, 2))
             return np.asarray(totals / totals.sum())
@@ -91,6 +94,11 @@ def weighted_quantile(
     if weights is not None and not weights.all():
         values, weights = values[weights > 0], weights[weights > 0]
     return quantile(values, weights, level, interpolates and weights is None)
+
+
+def require_finite(values: Floats) -> None:
+    if not (math.isfinite(values.min()) and math.isfinite(values.max())):
+        raise ValueError(OVERFLOW)
 
 
 def unit_of(size: Any) -> float:

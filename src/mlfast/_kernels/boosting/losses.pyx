@@ -33,6 +33,7 @@ LOSSES = {
     "exponential": EXPONENTIAL,
     "softmax": SOFTMAX,
 }
+OVERFLOW = "The fit overflowed: lower the learning_rate, or rescale y or sample_weight."
 
 
 cdef struct Tile:
@@ -58,6 +59,11 @@ cdef inline vdouble bounded_exp(vdouble x) noexcept nogil:
     return exp_doubles(min_doubles(x, splat_doubles(700)))
 
 
+cdef inline vdouble nan_if_lost(vdouble residual) noexcept nogil:
+    """Otherwise zero. A bounded gradient must not hide an overflow from the search for medians."""
+    return residual - residual
+
+
 cdef inline void evaluate(
     const Aim* aim, Py_ssize_t start, Tile* tile, int loss, bint measures
 ) noexcept nogil:
@@ -75,10 +81,10 @@ cdef inline void evaluate(
             gradient = z - y
             value = 0.5 * gradient * gradient
         elif loss == QUANTILE:
-            gradient = choose_doubles(below_doubles(y, z), above, under)
+            gradient = choose_doubles(below_doubles(y, z), above, under) + nan_if_lost(z - y)
             value = gradient * (z - y)
         elif loss == HUBER:
-            gradient = max_doubles(min_doubles(z - y, delta), -delta)
+            gradient = max_doubles(min_doubles(z - y, delta), -delta) + nan_if_lost(z - y)
             value = gradient * (z - y - 0.5 * gradient)
         elif loss == POISSON:
             hessian = bounded_exp(z)
@@ -304,7 +310,7 @@ cdef class Objective:
         cdef Py_ssize_t k
         for k in range(self.aim.outputs):
             if not isfinite(sizes[k].gradient_sum + sizes[k].hessian_sum):
-                raise ValueError("The gradients overflowed: lower the learning_rate.")
+                raise ValueError(OVERFLOW)
         return loss
 
     def total_loss(self, Py_ssize_t start, Py_ssize_t end):
