@@ -62,6 +62,13 @@ def test_class_weights_go_by_label():
     assert arrays_of(weighted) == arrays_of(by_hand)
 
 
+@pytest.mark.parametrize("labels", [[0, 2], ["a", "c"]])
+def test_class_weights_may_name_a_class_that_a_fold_lacks(labels):
+    class_weight = {labels[0]: 1, 1: 9, labels[1]: 3}
+    model = Classifier(max_iter=1, class_weight=class_weight).fit([[0], [0]], labels)
+    assert_allclose(model.predict_proba([[0]]), [[0.25, 0.75]])
+
+
 def frame_with_categories():
     kind = np.random.default_rng(1).integers(12, size=1500)
     frame = pd.DataFrame(

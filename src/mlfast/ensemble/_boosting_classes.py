@@ -61,7 +61,9 @@ class HistGradientBoostingClassifier(
             factors = balancing_factors(codes[:, None], None)
         else:
             # scikit-learn takes the keys for the classes' numbers, so those work too.
-            is_labelled = self.class_weight.keys() <= set(self.classes_.tolist())
+            # A fold may lack a class that the keys name.
+            named, labels = self.class_weight.keys(), set(self.classes_.tolist())
+            is_labelled = named <= labels or named >= labels
             keys = self.classes_ if is_labelled else np.arange(len(self.classes_))
             by_class = compute_sample_weight(self.class_weight, keys)
             factors = np.asarray(by_class, np.float64)[codes]
