@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble as stock
@@ -280,3 +281,23 @@ def test_bad_input_is_named(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": X, "y": Y} | arguments)
     assert not hasattr(model, "n_features_in_")
+
+
+@pytest.mark.parametrize("rows", [200, 10_000])
+@pytest.mark.parametrize(
+    ("make", "is_categorical"),
+    [
+        (lambda a: pl.DataFrame({"a": pl.Series(a).cast(pl.Date), "b": 1.0}), False),
+        (lambda a: pl.DataFrame({"a": pl.Series(a).cast(pl.Int128), "b": 1.0}), False),
+        (lambda a: pa.table({"a": a}), False),
+        (lambda a: pa.table({"a": pa.array(a).dictionary_encode()}), True),
+        (lambda a: pd.DataFrame({"a": pd.Categorical([(v or 9, 0) for v in a])}), True),
+    ],
+)
+def test_frames_of_any_length_are_read_alike(make, is_categorical, rows):
+    frame, y = make([1, 2, 3, None] * (rows // 4)), np.tile([0, 1, 2, 3], rows // 4)
+    model = Regressor(max_iter=1, learning_rate=1, early_stopping=False).fit(frame, y)
+    assert model.feature_names_in_[0] == "a"
+    assert (model.is_categorical_ is not None) == is_categorical
+    assert_allclose(model.predict(frame), y, atol=1e-6)
+    assert_allclose(model.predict(frame[:4]), y[:4], atol=1e-6)

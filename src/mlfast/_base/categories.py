@@ -22,8 +22,8 @@ def categorical_mask(X: Any, features: Any) -> NDArray[np.bool_] | None:
     if features is None:
         return None
     if isinstance(features, str):
-        dtypes = X.dtypes if _is_frame(X) else ()
-        kinds = ("CategoricalDtype", "Categorical", "Enum")
+        dtypes = X.schema.types if _is_arrow(X) else X.dtypes if _is_frame(X) else ()
+        kinds = ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
         mask = np.array([type(dtype).__name__ in kinds for dtype in dtypes], bool)
     else:
         mask = _listed_columns(X, np.asarray(features))
@@ -60,7 +60,7 @@ def _column_number(X: Any, name: str) -> int:
             "categorical_features should be passed as an array of integers or as a "
             "boolean mask when the model is fitted on data without feature names."
         )
-    names = list(X.columns)
+    names = list(X.column_names if _is_arrow(X) else X.columns)
     if name not in names:
         raise ValueError(
             f"categorical_features has an item value {name!r} which is not a valid "
@@ -114,10 +114,24 @@ def _encode(
 def _columns_of(table: Any) -> Iterable[Any]:
     if hasattr(table, "iloc"):
         return (column for _, column in table.items())
+    if _is_arrow(table):
+        return map(_decoded, table.columns)
     return (table[:, j] for j in range(table.shape[1]))
 
 
+def _decoded(column: Any) -> Any:
+    """Arrow would turn a dictionary's nulls into one of its values."""
+    if type(column.type).__name__ == "DictionaryType":
+        return column.cast(column.type.value_type)
+    return column
+
+
 def _as_numbers(column: Any) -> NDArray[Any]:
+    if hasattr(column, "to_physical") and (
+        column.dtype.is_temporal() or str(column.dtype).endswith("Int128")
+    ):
+        # As polars converts a whole frame. NumPy would make a number of a null date.
+        column = column.to_physical().cast(float)
     values = np.asarray(column)
     if values.dtype.kind in "fiub":
         return values
@@ -132,7 +146,12 @@ def _as_numbers(column: Any) -> NDArray[Any]:
 
 
 def _is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    return hasattr(X, "columns") and (hasattr(X, "dtypes") or _is_arrow(X))
+
+
+def _is_arrow(X: Any) -> bool:
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(X, arrow.Table | arrow.RecordBatch)
 
 
 def _as_table(X: Any) -> Any:
@@ -167,7 +186,7 @@ def _sorted_categories(distinct: list[Any]) -> NDArray[Any]:
     absent = getattr(sys.modules.get("pandas"), "NA", None)
     present = [v for v in distinct if v is not None and v is not absent and v == v]
     try:
-        return np.array(sorted(present), dtype=object)
+        return np.fromiter(sorted(present), object)
     except TypeError as error:
         raise TypeError(
             "A categorical column must hold only strings or only numbers."

@@ -56,7 +56,8 @@ def as_rows(columns: Columns, chosen: NDArray[np.int64] | None = None) -> Any:
 def _is_long_frame(X: Any) -> bool:
     if type(X) is np.ndarray or not hasattr(X, "columns") or hasattr(X, "sparse"):
         return False
-    return bool(math.prod(X.shape) and X.shape[0] >= _LONG_FRAME)
+    shape = getattr(X, "shape", (0,))
+    return bool(math.prod(shape) and shape[0] >= _LONG_FRAME)
 
 
 def _readable(values: Any) -> Any:
