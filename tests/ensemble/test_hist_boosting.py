@@ -301,3 +301,12 @@ def test_frames_of_any_length_are_read_alike(make, is_categorical, rows):
     assert (model.is_categorical_ is not None) == is_categorical
     assert_allclose(model.predict(frame), y, atol=1e-6)
     assert_allclose(model.predict(frame[:4]), y[:4], atol=1e-6)
+
+
+def test_a_scorer_may_predict_some_of_its_rows():
+    def scorer(model, rows, y):
+        assert_allclose(model.predict(rows[::2]), model.predict(rows)[::2])
+        return model.score(rows, y)
+
+    model = Regressor(max_iter=3, early_stopping=True, scoring=scorer)
+    assert (np.diff(model.fit(*frame_with_categories()).train_score_) > 0).all()

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from mlfast._base.columns import as_rows
+from mlfast._base.columns import Columns, as_rows, check_columns
 from mlfast._boosting.booster import Booster
 from mlfast._boosting.histograms import HistogramFit
 from mlfast._boosting.losses import Floats
@@ -86,7 +86,15 @@ class _Judge:
         if X is self._rows:
             return np.array(self._fit.scores[self._places], order="C")
         baseline, forest = self._model._baseline_prediction[0], self._fit.forest()
-        columns = self._model._query_columns(X)
+        columns = self._columns_of(X)
         if forest is None:
             return np.tile(baseline, (as_rows(columns).shape[0], 1))
         return Booster(forest, self._model._fitted_loss, baseline).score(columns, 1)
+
+    def _columns_of(self, X: Any) -> Columns:
+        """An array is like the scorer's rows: nameless, with numbered categories."""
+        if not isinstance(X, np.ndarray):
+            return self._model._query_columns(X)
+        plain = object.__new__(self._model._stock_class)
+        plain.n_features_in_ = self._model.n_features_in_
+        return check_columns(plain, X, None)
