@@ -258,6 +258,7 @@ def test_a_loss_object_is_handed_over():
         (Regressor(), {"y": Y[1:]}, "inconsistent numbers of samples"),
         (Regressor(), {"y": np.where(Y > 2, np.nan, Y)}, "NaN"),
         (Regressor(), {"sample_weight": -WEIGHTS}, "Negative values"),
+        (Regressor(), {"sample_weight_val": WEIGHTS}, "needs X_val and y_val"),
         (Regressor(), {"X_val": X}, "y_val was not provided"),
         (Regressor(), {"X_val": X[:, :2], "y_val": Y}, "expecting 4 features"),
         (
@@ -310,3 +311,11 @@ def test_a_scorer_may_predict_some_of_its_rows():
 
     model = Regressor(max_iter=3, early_stopping=True, scoring=scorer)
     assert (np.diff(model.fit(*frame_with_categories()).train_score_) > 0).all()
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, [0]), ([0], None), ([0], [1])])
+def test_a_warm_start_refuses_other_categorical_features(before, after):
+    model = Regressor(max_iter=1, warm_start=True, categorical_features=before)
+    model.fit(X.round(), Y).set_params(max_iter=2).fit(X.round(), Y)
+    with pytest.raises(ValueError, match="same categorical_features"):
+        model.set_params(categorical_features=after).fit(X.round(), Y)

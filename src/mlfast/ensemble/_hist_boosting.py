@@ -176,6 +176,7 @@ class HistBoosting(Boosting):
         if is_warm:
             # The earlier trees know the categories by their old numbers.
             columns = self._query_columns(X)
+            self._require_same_categorical_features(X)
         else:
             self.is_categorical_ = categorical_mask(X, self.categorical_features)
             columns, self._categories = learn_columns(self, X, self.is_categorical_)
@@ -186,8 +187,19 @@ class HistBoosting(Boosting):
         weights = self._weigh_classes(targets, weights)
         return Samples(columns, targets, weights).without_weightless()
 
+    def _require_same_categorical_features(self, X: Any) -> None:
+        if isinstance(self.categorical_features, str):
+            return
+        mask: Any = categorical_mask(X, self.categorical_features)
+        if not np.array_equal(mask, self.is_categorical_):
+            raise ValueError(
+                "warm_start needs the same categorical_features as before."
+            )
+
     def _validation_samples(self, X: Any, y: Any, sample_weight: Any) -> Samples | None:
         if X is None and y is None:
+            if sample_weight is not None:
+                raise ValueError("sample_weight_val needs X_val and y_val.")
             return None
         if y is None:
             raise ValueError("X_val is provided, but y_val was not provided.")
