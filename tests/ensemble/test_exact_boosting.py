@@ -179,3 +179,20 @@ def test_bad_input_is_named(model, arguments, message):
 def test_one_row_is_checked_like_many():
     with pytest.raises(ValueError, match="NaN"):
         Regressor(n_estimators=2).fit(X, Y).predict(np.full((1, 4), np.nan))
+
+
+def test_a_warm_start_with_another_loss_trains_on_its_own_predictions():
+    y, model = Y > 1, Classifier(n_estimators=2, warm_start=True)
+    model.fit(X, y).set_params(n_estimators=4, loss="exponential").fit(X, y)
+    margins = np.where(y, 1, -1) * model.decision_function(X)
+    assert_allclose(model.train_score_[-1], np.exp(-margins).mean())
+
+
+def test_a_warm_start_resumes_any_bit_generator():
+    def make(stages):
+        random = np.random.RandomState(np.random.PCG64(0))
+        options = {"subsample": 0.5, "warm_start": True, "random_state": random}
+        return Regressor(n_estimators=stages, **options).fit(X, Y)
+
+    warm = make(2).set_params(n_estimators=4).fit(X, Y)
+    assert_array_equal(warm.predict(X), make(4).predict(X))

@@ -158,9 +158,12 @@ class ExactBoosting(Boosting, ViewedForest):
                     f"n_estimators={self.n_estimators} must be larger or equal to "
                     f"estimators_.shape[0]={len(self)} when warm_start==True"
                 )
-            scores = [self._score_rows(part.columns, threads) for part in parts]
-            earlier, random = self._current_forest(), np.random.RandomState()
-            random.set_state(self._generator_state)
+            earlier, random = self._current_forest(), _resumed(self._generator_state)
+            booster = self._make_booster(earlier)  # another loss has another baseline
+            scores = [
+                booster.score(part.columns, threads, self._initial_scores(part.columns))
+                for part in parts
+            ]
         else:
             self._fit_start(training)
             scores = [self._starting_scores(part.columns) for part in parts]
@@ -185,7 +188,7 @@ class ExactBoosting(Boosting, ViewedForest):
             threads,
         )
         self._boost(fit, len(self) if is_warm else 0, random, monitor)
-        self._generator_state = random.get_state()
+        self._generator_state = random.get_state(legacy=False)
 
     def _set_aside(self, samples: Samples) -> tuple[Samples, Samples | None]:
         if self.n_iter_no_change is None:
@@ -386,6 +389,12 @@ class ExactBoosting(Boosting, ViewedForest):
         super()._restore()
         self._restore_loss()
         self._booster = self._make_booster(self._forest)
+
+
+def _resumed(state: Any) -> np.random.RandomState:
+    random = np.random.RandomState(getattr(np.random, state["bit_generator"])())
+    random.set_state(state)
+    return random
 
 
 def _fit_initial_estimator(estimator: Any, training: Samples) -> None:
