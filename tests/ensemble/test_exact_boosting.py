@@ -196,3 +196,9 @@ def test_a_warm_start_resumes_any_bit_generator():
 
     warm = make(2).set_params(n_estimators=4).fit(X, Y)
     assert_array_equal(warm.predict(X), make(4).predict(X))
+
+
+def test_members_keep_the_parameters_that_they_grew_by():
+    model = Classifier(n_estimators=2, max_depth=1, warm_start=True).fit(X, LABELS)
+    model.set_params(n_estimators=3, max_depth=2).fit(X, LABELS).set_params(max_depth=9)
+    assert [tree.max_depth for tree in model.estimators_.flat] == [1] * 6 + [2] * 3

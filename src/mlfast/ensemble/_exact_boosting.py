@@ -86,10 +86,12 @@ class ExactBoosting(Boosting, ViewedForest):
         "_fitted_loss",
         "_forest",
         "_generator_state",
+        "_member_parameters",
     )
     _view = "estimators_"
     _constant: Floats | None  # what the default `init` predicts
     _generator_state: Any
+    _member_parameters: dict[int, dict[str, Any]]  # by the first stage that had them
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, monitor: Any = None
@@ -187,7 +189,11 @@ class ExactBoosting(Boosting, ViewedForest):
             earlier,
             threads,
         )
-        self._boost(fit, len(self) if is_warm else 0, random, monitor)
+        first = len(self) if is_warm else 0
+        older = self.__dict__.get("_member_parameters", {})
+        self._member_parameters = {k: v for k, v in older.items() if k < first}
+        self._member_parameters[first] = self._tree_parameters()
+        self._boost(fit, first, random, monitor)
         self._generator_state = random.get_state(legacy=False)
 
     def _set_aside(self, samples: Samples) -> tuple[Samples, Samples | None]:
@@ -359,11 +365,15 @@ class ExactBoosting(Boosting, ViewedForest):
 
     def _make_view(self) -> NDArray[Any]:
         members = np.empty(len(self._forest), object)
+        parameters: dict[str, Any] = {}
         for index in range(len(members)):
-            members[index] = member = DecisionTreeRegressor(**self._tree_parameters())
+            stage = index // self._fitted_loss.outputs
+            parameters = self._member_parameters.get(stage, parameters)
+            members[index] = member = DecisionTreeRegressor(**parameters)
+            features = feature_count(member.max_features, self.n_features_in_)
             member.__dict__.update(
                 is_categorical_=None,
-                max_features_=self.max_features_,
+                max_features_=features,
                 n_features_in_=self.n_features_in_,
                 n_outputs_=1,
                 _category_counts=None,
