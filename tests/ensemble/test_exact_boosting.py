@@ -147,7 +147,8 @@ def test_a_monitor_sees_each_stage_and_may_stop():
 def test_verbose_prints_ever_fewer_stages(capsys):
     Regressor(n_estimators=30, verbose=1, subsample=0.5).fit(X, Y)
     header, *lines = capsys.readouterr().out.splitlines()
-    assert "OOB Improve" in header
+    assert header.endswith("OOB Improve   Remaining Time")
+    assert lines[-1].endswith(" 0.00s")
     assert [int(line.split()[0]) for line in lines] == [*range(1, 11), 20, 30]
 
 
@@ -202,3 +203,15 @@ def test_members_keep_the_parameters_that_they_grew_by():
     model = Classifier(n_estimators=2, max_depth=1, warm_start=True).fit(X, LABELS)
     model.set_params(n_estimators=3, max_depth=2).fit(X, LABELS).set_params(max_depth=9)
     assert [tree.max_depth for tree in model.estimators_.flat] == [1] * 6 + [2] * 3
+
+
+def test_a_monitor_may_read_the_rows_and_their_scores():
+    def monitor(stage, model, variables):
+        rows, scores = variables["X"], variables["raw_predictions"]
+        assert_allclose(scores.ravel(), model.predict(rows))
+        assert variables["sample_mask"].sum() == variables["sample_weight"].sum() == 540
+        assert len(variables["X_val"]) == len(variables["y_val"]) == 60
+        assert not variables["y"].flags.writeable
+        return True
+
+    assert Regressor(n_iter_no_change=2).fit(X, Y, monitor=monitor).n_estimators_ == 1

@@ -28,9 +28,9 @@ class ExactFit:
         earlier: Forest | None,
         threads: int,
     ) -> None:
-        self._parts = [training] if validation is None else [training, validation]
-        self._loss, self._grower = loss, grower_for(self._parts, rules, threads)
-        targets = [part.targets for part in self._parts]
+        self.parts = [training] if validation is None else [training, validation]
+        self._loss, self._grower = loss, grower_for(self.parts, rules, threads)
+        targets = [part.targets for part in self.parts]
         self._objective = Objective(loss, targets, len(training), None, threads)
         self._objective.scores[:] = scores.T
         self._forest = earlier
@@ -41,12 +41,12 @@ class ExactFit:
     def draw_bag(
         self, share: float, random: np.random.RandomState
     ) -> NDArray[np.bool_]:
-        count = len(self._parts[0])
+        count = len(self.parts[0])
         return draw_subsample(random.uniform(size=count), max(int(share * count), 1))
 
     def adapt_loss(self) -> None:
         """Before each stage, Huber's bend moves to a quantile of the errors."""
-        training = self._parts[0]
+        training = self.parts[0]
         if self._loss.name == "huber":
             errors = np.abs(
                 training.targets - self._objective.scores[0, : len(training)]
@@ -69,12 +69,15 @@ class ExactFit:
             leaves, nodes = self._grower.grow(slopes, bag, random.randint(_SEEDS))
             self._values.append(settle_leaves(objective, output, leaves, nodes, rate))
 
+    def training_scores(self) -> Floats:
+        return np.array(self._objective.scores[:, : len(self.parts[0])].T)
+
     def training_loss(self, bag: Bag) -> float:
-        weights, count = self._weigh(bag), len(self._parts[0])
+        weights, count = self._weigh(bag), len(self.parts[0])
         return self._mean_loss(0, count, count if weights is None else weights.sum())
 
     def validation_loss(self) -> float:
-        training, validation = self._parts
+        training, validation = self.parts
         weights = validation.weights
         if weights is not None:
             weights = np.concatenate([np.zeros(len(training)), weights])
@@ -97,6 +100,6 @@ class ExactFit:
         return total / weight if weight else float("nan")
 
     def _weigh(self, bag: Bag) -> Floats | None:
-        weights = bagged(self._parts[0].weights, bag)
+        weights = bagged(self.parts[0].weights, bag)
         self._objective.weigh(weights)
         return weights

@@ -1,5 +1,6 @@
 """What the two exact boosters share."""
 
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
@@ -18,6 +19,7 @@ from mlfast._base.warn import warn
 from mlfast._base.weights import check_weights
 from mlfast._boosting.booster import Booster
 from mlfast._boosting.exact import ExactFit
+from mlfast._boosting.growers import Bag
 from mlfast._boosting.losses import Floats
 from mlfast._boosting.samples import Samples
 from mlfast._kernels.boosting.few import Few
@@ -276,7 +278,7 @@ class ExactBoosting(Boosting, ViewedForest):
             setattr(self, name, histories[name])
         in_bag, out_of_bag, improvement = histories.values()
         recent = np.full(self.n_iter_no_change or 0, np.inf)
-        self.n_estimators_ = first
+        self.n_estimators_, started = first, time.monotonic()
         for stage in range(first, self.n_estimators):
             fit.adapt_loss()
             bag = fit.draw_bag(self.subsample, random) if self.subsample < 1 else None
@@ -288,10 +290,10 @@ class ExactBoosting(Boosting, ViewedForest):
                 self.oob_score_ = out_of_bag[stage] = fit.training_loss(~bag)
                 improvement[stage] = previous - out_of_bag[stage]
             if self.verbose:
-                self._report(stage, first)
+                self._report(stage, first, time.monotonic() - started)
             if monitor is not None:
                 self._take_trees(fit)
-                if monitor(stage, self, {"i": stage, "sample_mask": bag}):
+                if monitor(stage, self, _monitored(fit, stage, bag)):
                     break
             if len(recent):
                 loss = fit.validation_loss()
@@ -302,15 +304,18 @@ class ExactBoosting(Boosting, ViewedForest):
         for name in self.__dict__.keys() & _HISTORIES:
             setattr(self, name, histories[name][: self.n_estimators_])
 
-    def _report(self, stage: int, first: int) -> None:
+    def _report(self, stage: int, first: int, seconds: float) -> None:
         """Print every stage, or with `verbose=1` ever fewer of them."""
         made, columns = stage + 1 - first, {"Train Loss": self.train_score_}
         if self.subsample < 1:
             columns["OOB Improve"] = self.oob_improvement_
         if made == 1:
-            print(f"{'Iter':>10}", *(f"{title:>16}" for title in columns))
+            titles = [*columns, "Remaining Time"]
+            print(f"{'Iter':>10}", *(f"{title:>16}" for title in titles))
         if self.verbose > 1 or made % 10 ** (len(str(made)) - 1) == 0:
-            print(f"{stage + 1:>10}", *(f"{h[stage]:>16.4f}" for h in columns.values()))
+            cells = [f"{history[stage]:>16.4f}" for history in columns.values()]
+            remaining = seconds / made * (self.n_estimators - stage - 1)
+            print(f"{stage + 1:>10}", *cells, f"{remaining:>15.2f}s")
 
     def _take_trees(self, fit: ExactFit) -> None:
         self.__dict__.pop("estimators_", None)
@@ -399,6 +404,27 @@ class ExactBoosting(Boosting, ViewedForest):
         super()._restore()
         self._restore_loss()
         self._booster = self._make_booster(self._forest)
+
+
+def _monitored(fit: ExactFit, stage: int, bag: Bag) -> dict[str, Any]:
+    """Return what monitors read among scikit-learn's local variables, read-only."""
+    count = len(fit.parts[0])
+    variables = {
+        "i": stage,
+        "raw_predictions": fit.training_scores(),
+        "sample_mask": np.ones(count, bool) if bag is None else bag,
+        **dict.fromkeys(["X_val", "y_val", "sample_weight_val"]),
+    }
+    for suffix, part in zip(("", "_val"), fit.parts, strict=False):
+        weights = np.ones(len(part)) if part.weights is None else part.weights
+        variables[f"X{suffix}"], variables[f"y{suffix}"] = part.columns, part.targets
+        variables[f"sample_weight{suffix}"] = weights
+    return {
+        name: np.broadcast_to(value, value.shape)
+        if type(value) is np.ndarray
+        else value
+        for name, value in variables.items()
+    }
 
 
 def _resumed(state: Any) -> np.random.RandomState:
