@@ -97,6 +97,20 @@ def test_sparse_rows_match_scikit_learn():
     assert_matches_stock(Regressor(**UNTIED), Y, sparse.csr_array(X * (X > -0.2)))
 
 
+def test_thin_sparse_rows_match_scikit_learn():
+    rows = sparse.hstack([X * (X > -0.2), sparse.csr_array((600, 200))], "csr")
+    assert_matches_stock(Regressor(**UNTIED), Y, rows.astype(np.float32))
+
+
+def test_a_small_sparse_table_breaks_ties_as_a_dense_one_does():
+    rows = np.tile(X > 0, 3).astype(np.float32)
+    dense, thin = (
+        Regressor(n_estimators=5, random_state=0).fit(table, Y).feature_importances_
+        for table in (rows, sparse.csr_array(rows))
+    )
+    assert_array_equal(dense, thin)
+
+
 def test_members_are_scikit_learns_trees():
     ours, theirs = fitted_pair(Classifier(max_depth=2, **UNTIED), LABELS)
     assert ours.estimators_.shape == (8, 3)

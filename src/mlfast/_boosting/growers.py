@@ -19,6 +19,7 @@ Bag = NDArray[np.bool_] | None
 
 # Limits of the level grower: its histograms' memory, and the range of its sums.
 _MOST_CELLS, _MOST_ROWS, _WEIGHT_RANGE = 2**24, 2**24 - 1, 2**20
+_FEW_CELLS = 2**16
 
 
 class AnyTrees:
@@ -55,11 +56,11 @@ class ShallowTrees:
     """Several times faster, for the rules that `grower_for` allows."""
 
     def __init__(self, parts: list[Samples], rules: Rules, threads: int) -> None:
-        training, others = parts[0], parts[1].columns if len(parts) > 1 else None
+        rows, *others = (_dense(part.columns) for part in parts)
         self._levels = Levels(
-            training.columns, others, training.weights, rules, threads
+            rows, others[0] if others else None, parts[0].weights, rules, threads
         )
-        self._width = training.columns.shape[1]
+        self._width = rows.shape[1]
         self._trees: list[bytes] = []
 
     def grow(self, targets: Floats, bag: Bag, seed: int) -> tuple[NDArray[Any], int]:
@@ -79,7 +80,8 @@ def grower_for(
     # Every node scans every bin, so the last level's nodes must not be far smaller.
     cells = 2 ** min(rules.max_depth - 1, 30) * (count // rows_in_a_bin(count))
     is_shallow = (
-        not (sparse.issparse(rows) or rules.max_leaves or rules.ccp_alpha)
+        not (rules.max_leaves or rules.ccp_alpha)
+        and all(_may_be_dense(part.columns) for part in parts)
         and rules.max_features == width
         and cells <= min(4 * count + 256, _MOST_CELLS // width)
         and rules.max_depth <= 12
@@ -90,6 +92,16 @@ def grower_for(
         )
     )
     return (ShallowTrees if is_shallow else AnyTrees)(parts, rules, threads)
+
+
+def _may_be_dense(rows: Any) -> bool:
+    """Where that costs little, sparse rows get the very trees of dense ones."""
+    cells = rows.shape[0] * rows.shape[1]
+    return not sparse.issparse(rows) or cells <= max(_FEW_CELLS, 4 * rows.nnz)
+
+
+def _dense(rows: Any) -> Any:
+    return rows.toarray() if sparse.issparse(rows) else rows
 
 
 def bagged(weights: Floats | None, bag: Bag) -> Floats | None:
