@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+OVERFLOW: str
+
 class Objective:
     scores: NDArray[np.float64]
     slopes: NDArray[np.float64]
