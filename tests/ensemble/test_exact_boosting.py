@@ -97,6 +97,20 @@ def test_sparse_rows_match_scikit_learn():
     assert_matches_stock(Regressor(**UNTIED), Y, sparse.csr_array(X * (X > -0.2)))
 
 
+def test_thin_sparse_rows_match_scikit_learn():
+    rows = sparse.hstack([X * (X > -0.2), sparse.csr_array((600, 200))], "csr")
+    assert_matches_stock(Regressor(**UNTIED), Y, rows.astype(np.float32))
+
+
+def test_a_small_sparse_table_breaks_ties_as_a_dense_one_does():
+    rows = np.tile(X > 0, 3).astype(np.float32)
+    dense, thin = (
+        Regressor(n_estimators=5, random_state=0).fit(table, Y).feature_importances_
+        for table in (rows, sparse.csr_array(rows))
+    )
+    assert_array_equal(dense, thin)
+
+
 def test_members_are_scikit_learns_trees():
     ours, theirs = fitted_pair(Classifier(max_depth=2, **UNTIED), LABELS)
     assert ours.estimators_.shape == (8, 3)
@@ -147,7 +161,8 @@ def test_a_monitor_sees_each_stage_and_may_stop():
 def test_verbose_prints_ever_fewer_stages(capsys):
     Regressor(n_estimators=30, verbose=1, subsample=0.5).fit(X, Y)
     header, *lines = capsys.readouterr().out.splitlines()
-    assert "OOB Improve" in header
+    assert header.endswith("OOB Improve   Remaining Time")
+    assert lines[-1].endswith(" 0.00s")
     assert [int(line.split()[0]) for line in lines] == [*range(1, 11), 20, 30]
 
 
@@ -179,3 +194,38 @@ def test_bad_input_is_named(model, arguments, message):
 def test_one_row_is_checked_like_many():
     with pytest.raises(ValueError, match="NaN"):
         Regressor(n_estimators=2).fit(X, Y).predict(np.full((1, 4), np.nan))
+
+
+def test_a_warm_start_with_another_loss_trains_on_its_own_predictions():
+    y, model = Y > 1, Classifier(n_estimators=2, warm_start=True)
+    model.fit(X, y).set_params(n_estimators=4, loss="exponential").fit(X, y)
+    margins = np.where(y, 1, -1) * model.decision_function(X)
+    assert_allclose(model.train_score_[-1], np.exp(-margins).mean())
+
+
+def test_a_warm_start_resumes_any_bit_generator():
+    def make(stages):
+        random = np.random.RandomState(np.random.PCG64(0))
+        options = {"subsample": 0.5, "warm_start": True, "random_state": random}
+        return Regressor(n_estimators=stages, **options).fit(X, Y)
+
+    warm = make(2).set_params(n_estimators=4).fit(X, Y)
+    assert_array_equal(warm.predict(X), make(4).predict(X))
+
+
+def test_members_keep_the_parameters_that_they_grew_by():
+    model = Classifier(n_estimators=2, max_depth=1, warm_start=True).fit(X, LABELS)
+    model.set_params(n_estimators=3, max_depth=2).fit(X, LABELS).set_params(max_depth=9)
+    assert [tree.max_depth for tree in model.estimators_.flat] == [1] * 6 + [2] * 3
+
+
+def test_a_monitor_may_read_the_rows_and_their_scores():
+    def monitor(stage, model, variables):
+        rows, scores = variables["X"], variables["raw_predictions"]
+        assert_allclose(scores.ravel(), model.predict(rows))
+        assert variables["sample_mask"].sum() == variables["sample_weight"].sum() == 540
+        assert len(variables["X_val"]) == len(variables["y_val"]) == 60
+        assert not variables["y"].flags.writeable
+        return True
+
+    assert Regressor(n_iter_no_change=2).fit(X, Y, monitor=monitor).n_estimators_ == 1

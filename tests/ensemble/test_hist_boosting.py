@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble as stock
@@ -60,6 +61,13 @@ def test_class_weights_go_by_label():
     weighted = Classifier(max_iter=3, class_weight={"low": 5}).fit(X, LABELS)
     by_hand = Classifier(max_iter=3).fit(X, LABELS, 1 + 4 * (LABELS == "low"))
     assert arrays_of(weighted) == arrays_of(by_hand)
+
+
+@pytest.mark.parametrize("labels", [[0, 2], ["a", "c"]])
+def test_class_weights_may_name_a_class_that_a_fold_lacks(labels):
+    class_weight = {labels[0]: 1, 1: 9, labels[1]: 3}
+    model = Classifier(max_iter=1, class_weight=class_weight).fit([[0], [0]], labels)
+    assert_allclose(model.predict_proba([[0]]), [[0.25, 0.75]])
 
 
 def frame_with_categories():
@@ -250,6 +258,7 @@ def test_a_loss_object_is_handed_over():
         (Regressor(), {"y": Y[1:]}, "inconsistent numbers of samples"),
         (Regressor(), {"y": np.where(Y > 2, np.nan, Y)}, "NaN"),
         (Regressor(), {"sample_weight": -WEIGHTS}, "Negative values"),
+        (Regressor(), {"sample_weight_val": WEIGHTS}, "needs X_val and y_val"),
         (Regressor(), {"X_val": X}, "y_val was not provided"),
         (Regressor(), {"X_val": X[:, :2], "y_val": Y}, "expecting 4 features"),
         (
@@ -273,3 +282,40 @@ def test_bad_input_is_named(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": X, "y": Y} | arguments)
     assert not hasattr(model, "n_features_in_")
+
+
+@pytest.mark.parametrize("rows", [200, 10_000])
+@pytest.mark.parametrize(
+    ("make", "is_categorical"),
+    [
+        (lambda a: pl.DataFrame({"a": pl.Series(a).cast(pl.Date), "b": 1.0}), False),
+        (lambda a: pl.DataFrame({"a": pl.Series(a).cast(pl.Int128), "b": 1.0}), False),
+        (lambda a: pa.table({"a": a}), False),
+        (lambda a: pa.table({"a": pa.array(a).dictionary_encode()}), True),
+        (lambda a: pd.DataFrame({"a": pd.Categorical([(v or 9, 0) for v in a])}), True),
+    ],
+)
+def test_frames_of_any_length_are_read_alike(make, is_categorical, rows):
+    frame, y = make([1, 2, 3, None] * (rows // 4)), np.tile([0, 1, 2, 3], rows // 4)
+    model = Regressor(max_iter=1, learning_rate=1, early_stopping=False).fit(frame, y)
+    assert model.feature_names_in_[0] == "a"
+    assert (model.is_categorical_ is not None) == is_categorical
+    assert_allclose(model.predict(frame), y, atol=1e-6)
+    assert_allclose(model.predict(frame[:4]), y[:4], atol=1e-6)
+
+
+def test_a_scorer_may_predict_some_of_its_rows():
+    def scorer(model, rows, y):
+        assert_allclose(model.predict(rows[::2]), model.predict(rows)[::2])
+        return model.score(rows, y)
+
+    model = Regressor(max_iter=3, early_stopping=True, scoring=scorer)
+    assert (np.diff(model.fit(*frame_with_categories()).train_score_) > 0).all()
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, [0]), ([0], None), ([0], [1])])
+def test_a_warm_start_refuses_other_categorical_features(before, after):
+    model = Regressor(max_iter=1, warm_start=True, categorical_features=before)
+    model.fit(X.round(), Y).set_params(max_iter=2).fit(X.round(), Y)
+    with pytest.raises(ValueError, match="same categorical_features"):
+        model.set_params(categorical_features=after).fit(X.round(), Y)
