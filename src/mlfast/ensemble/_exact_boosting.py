@@ -1,8 +1,7 @@
 """What the two exact boosters share."""
 
-import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -19,7 +18,6 @@ from mlfast._base.warn import warn
 from mlfast._base.weights import check_weights
 from mlfast._boosting.booster import Booster
 from mlfast._boosting.exact import ExactFit
-from mlfast._boosting.growers import Bag
 from mlfast._boosting.losses import Floats
 from mlfast._boosting.samples import Samples
 from mlfast._kernels.boosting.few import Few
@@ -29,6 +27,7 @@ from mlfast._trees.forest import Forest
 from mlfast._trees.growing import Targets
 from mlfast._trees.nodes import feature_importances, merge
 from mlfast.ensemble._boosting import Boosting
+from mlfast.ensemble._stages import HISTORIES, run_stages
 from mlfast.tree import DecisionTreeRegressor
 from mlfast.tree._classes import source_of
 from mlfast.tree._rules import feature_count, rules_for
@@ -44,7 +43,6 @@ _TREE_PARAMETERS = (
     "min_samples_split",
     "min_weight_fraction_leaf",
 )
-_HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")
 
 # For an estimator whose trees or learning rate were changed after the fit.
 _revised: weakref.WeakKeyDictionary[Any, tuple[Forest, Booster]]
@@ -72,7 +70,7 @@ class ExactBoosting(Boosting, ViewedForest):
     )
     _unsaved_attributes = ("_booster",)
     _fitted_attributes = (
-        *_HISTORIES,
+        *HISTORIES,
         "classes_",
         "estimators_",
         "feature_names_in_",
@@ -195,7 +193,7 @@ class ExactBoosting(Boosting, ViewedForest):
         older = self.__dict__.get("_member_parameters", {})
         self._member_parameters = {k: v for k, v in older.items() if k < first}
         self._member_parameters[first] = self._tree_parameters()
-        self._boost(fit, first, random, monitor)
+        run_stages(self, fit, first, random, monitor)
         self._generator_state = random.get_state(legacy=False)
 
     def _set_aside(self, samples: Samples) -> tuple[Samples, Samples | None]:
@@ -262,60 +260,6 @@ class ExactBoosting(Boosting, ViewedForest):
         return (
             np.tile(self._baseline(), (rows.shape[0], 1)) if scores is None else scores
         )
-
-    def _boost(
-        self,
-        fit: ExactFit,
-        first: int,
-        random: np.random.RandomState,
-        monitor: Callable[..., Any] | None,
-    ) -> None:
-        is_bagged = self.subsample < 1 or "oob_scores_" in self.__dict__
-        histories = {name: np.zeros(self.n_estimators) for name in _HISTORIES}
-        for name in _HISTORIES if is_bagged else _HISTORIES[:1]:
-            before = self.__dict__.get(name, ())[:first]
-            histories[name][: len(before)] = before
-            setattr(self, name, histories[name])
-        in_bag, out_of_bag, improvement = histories.values()
-        recent = np.full(self.n_iter_no_change or 0, np.inf)
-        self.n_estimators_, started = first, time.monotonic()
-        for stage in range(first, self.n_estimators):
-            fit.adapt_loss()
-            bag = fit.draw_bag(self.subsample, random) if self.subsample < 1 else None
-            if bag is not None:
-                previous = out_of_bag[stage - 1] if stage else fit.training_loss(~bag)
-            fit.add_stage(bag, self.learning_rate, random)
-            self.n_estimators_, in_bag[stage] = stage + 1, fit.training_loss(bag)
-            if bag is not None:
-                self.oob_score_ = out_of_bag[stage] = fit.training_loss(~bag)
-                improvement[stage] = previous - out_of_bag[stage]
-            if self.verbose:
-                self._report(stage, first, time.monotonic() - started)
-            if monitor is not None:
-                self._take_trees(fit)
-                if monitor(stage, self, _monitored(fit, stage, bag)):
-                    break
-            if len(recent):
-                loss = fit.validation_loss()
-                if not (loss + self.tol < recent).any():
-                    break
-                recent[stage % len(recent)] = loss
-        self._take_trees(fit)
-        for name in self.__dict__.keys() & _HISTORIES:
-            setattr(self, name, histories[name][: self.n_estimators_])
-
-    def _report(self, stage: int, first: int, seconds: float) -> None:
-        """Print every stage, or with `verbose=1` ever fewer of them."""
-        made, columns = stage + 1 - first, {"Train Loss": self.train_score_}
-        if self.subsample < 1:
-            columns["OOB Improve"] = self.oob_improvement_
-        if made == 1:
-            titles = [*columns, "Remaining Time"]
-            print(f"{'Iter':>10}", *(f"{title:>16}" for title in titles))
-        if self.verbose > 1 or made % 10 ** (len(str(made)) - 1) == 0:
-            cells = [f"{history[stage]:>16.4f}" for history in columns.values()]
-            remaining = seconds / made * (self.n_estimators - stage - 1)
-            print(f"{stage + 1:>10}", *cells, f"{remaining:>15.2f}s")
 
     def _take_trees(self, fit: ExactFit) -> None:
         self.__dict__.pop("estimators_", None)
@@ -404,27 +348,6 @@ class ExactBoosting(Boosting, ViewedForest):
         super()._restore()
         self._restore_loss()
         self._booster = self._make_booster(self._forest)
-
-
-def _monitored(fit: ExactFit, stage: int, bag: Bag) -> dict[str, Any]:
-    """Return what monitors read among scikit-learn's local variables, read-only."""
-    count = len(fit.parts[0])
-    variables = {
-        "i": stage,
-        "raw_predictions": fit.training_scores(),
-        "sample_mask": np.ones(count, bool) if bag is None else bag,
-        **dict.fromkeys(["X_val", "y_val", "sample_weight_val"]),
-    }
-    for suffix, part in zip(("", "_val"), fit.parts, strict=False):
-        weights = np.ones(len(part)) if part.weights is None else part.weights
-        variables[f"X{suffix}"], variables[f"y{suffix}"] = part.columns, part.targets
-        variables[f"sample_weight{suffix}"] = weights
-    return {
-        name: np.broadcast_to(value, value.shape)
-        if type(value) is np.ndarray
-        else value
-        for name, value in variables.items()
-    }
 
 
 def _resumed(state: Any) -> np.random.RandomState:
