@@ -105,6 +105,11 @@ def is_quick(job: Job) -> bool:
     )
 
 
+def is_dense_and_wide(job: Job) -> bool:
+    """The loss ends so near zero there that an equal one takes a smaller `tol`."""
+    return not job.is_sparse and job.columns > job.rows
+
+
 def both(first: Enters, second: Enters) -> Enters:
     return lambda job: first(job) and second(job)
 
@@ -145,6 +150,13 @@ ENTRANTS = [
     stock_logistic(both(fits_l2, is_quick), "lbfgs", tol=1e-4),
     stock_logistic(both(fits_l2, ends_in_time), "lbfgs", tol=1e-4, blas_threads=1),
     stock_logistic(both(fits_l2, is_quick), "lbfgs", tol=1e-5, blas_threads=1),
+    *(
+        stock_logistic(
+            both(fits_l2, is_dense_and_wide), solver, tol=tol, blas_threads=1
+        )
+        for solver in ("newton-cg", "lbfgs")
+        for tol in (1e-6, 1e-7)
+    ),
     stock_logistic(both(fits_l1, has_small_hessian), "newton-cd-gram"),
     *(
         stock_logistic(fits_l1, solver, tol=tol)

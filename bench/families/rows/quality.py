@@ -22,11 +22,11 @@ def reference(job: Job, data: Data) -> Data:
         return {"expected": _variances(job, X)}
     if job.model in REGRESSORS:
         return {"expected": np.array([_objective(job, data, *_regression(job, data))])}
-    # mlfast at a far tighter tolerance. A peer that ended lower would show as negative.
+    # mlfast at a tighter tolerance. A peer that ended lower would show as negative.
     from bench.families.rows.entrants import logistic
     from mlfast import linear_model
 
-    model = logistic(linear_model, job, tol=1e-5).fit(X, y, data.get("weights"))
+    model = logistic(linear_model, job, tol=1e-6).fit(X, y, data.get("weights"))
     return {
         "expected": np.array([_objective(job, data, model.coef_, model.intercept_)])
     }
