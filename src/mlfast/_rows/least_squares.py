@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mlfast._rows.factors import SINGLE_EPSILON, Spectrum, factorize, penalised
-from mlfast._rows.lapack import EPSILON, Cholesky, Floats, damped_cholesky
+from mlfast._rows.lapack import EPSILON, Cholesky, Floats, damped_cholesky, reciprocal
 from mlfast._rows.passes import Passes
 from mlfast._rows.quadratic import minimize_quadratic
 from mlfast._rows.summaries import Scatter
@@ -75,7 +75,7 @@ def _solve(passes: Passes, problem: Problem, single: bool) -> Solution | None:
         scatter = scatter.about_zero()
     model = np.empty((len(problem.alphas), width + 1))
     model[:, -1] = scatter.mean[width:]
-    right = scatter.products[:width, width:]
+    right = scatter.products[:, width:]
     solution = Solution(model[:, :-1], model[:, -1])
     factor: Cholesky | Spectrum
     for alpha, outputs in problem.groups():
@@ -129,7 +129,7 @@ def _refine(
     for _ in range(_MOST_REFINEMENTS):
         if change * error <= wanted:
             return
-        scale = np.sqrt(np.abs(scatter.products.diagonal()[:width]))
+        scale = np.sqrt(np.abs(scatter.products.diagonal()))
         part = model[outputs]
         gradient = passes.slope(part, scatter.mean[:width], outputs).gradient
         step = solve((gradient[:, :-1] + alpha * part[:, :-1]).T).T
@@ -150,13 +150,14 @@ def _solve_positive(
 ) -> bool:
     width = passes.extent.columns
     gram = penalised(scatter, width, problem.alphas[output])
+    right = scatter.products[:, width + output]
     coef, converged = minimize_quadratic(
         np.ascontiguousarray(gram),
-        -scatter.products[:width, width + output],
+        -right,
         np.zeros(width),
         np.zeros(width),
         positive=True,
-        enough=1e-22 * abs(scatter.products[width + output, width + output]),
+        enough=1e-22 * (right**2 * reciprocal(gram.diagonal())).max(),
         rounds=problem.max_iter or 100,
     )
     model[output, :-1] = coef

@@ -14,11 +14,19 @@ import numpy as np
 from mlfast._kernels.rows import predict
 from mlfast._rows.hessians import HessianRequest, hessians
 from mlfast._rows.lapack import Floats, triangle
-from mlfast._rows.matrix import MOST_CANCELLATION, Matrix, require_finite
-from mlfast._rows.summaries import Moments, Ranges, Scatter, Slope, Triangle
+from mlfast._rows.matrix import Matrix, require_finite
+from mlfast._rows.summaries import (
+    MOST_CANCELLATION,
+    Moments,
+    Ranges,
+    Scatter,
+    Slope,
+    Triangle,
+)
 
 _ORIGIN_ROWS = 32
 _COPIED_VALUES = 1 << 18
+_FEW_TARGETS, _LEAST_BLOCK_ROWS = 48, 512
 _TRIANGLE_VALUES = 1 << 15
 
 
@@ -115,6 +123,8 @@ class LocalPasses:
 
     def scatter(self, single: bool) -> Scatter:
         width, matrix, weights = self.extent.columns, self.matrix, self.weights
+        if self.truth is not None and self.truth.shape[1] > _FEW_TARGETS + width // 4:
+            return self._scatter_with_many_targets(single)
         factors = None if weights is None else np.sqrt(weights)[:, None]
         origin, spread = self._guess_moments()
         typical = np.append(spread, 1.0) if single else None
@@ -133,8 +143,29 @@ class LocalPasses:
             allowed = MOST_CANCELLATION if typical is None else 4
             is_lost = (squares > allowed * products.diagonal()) & (mean != origin)
             if spread is None or not is_lost.any():
-                return Scatter(float(weight), mean, products)
+                return Scatter(float(weight), mean, products[:width])
             origin, spread = mean, None
+
+    def _scatter_with_many_targets(self, single: bool) -> Scatter:
+        """Leave out the targets' products with each other, which nothing needs."""
+        own = LocalPasses(self.matrix, None, self.weights).scatter(single)
+        shares = self.shares
+        origin = self.truth[shares.argmax()]
+        step = max(_COPIED_VALUES // len(origin), _LEAST_BLOCK_ROWS)
+        step = self.extent.rows if self.matrix.is_sparse else step
+        # Shifting the rows by a rounded mean leaves their sums a little off zero.
+        cross = np.zeros((len(origin), self.extent.columns + 1))
+        drift = self.matrix.transposed_product(shares[:, None], own.mean)[0, :-1]
+        for start in range(0, self.extent.rows, step):
+            rows = slice(start, start + step)
+            gaps = self.truth[rows] - origin
+            if self.weights is not None:
+                gaps *= self.weights[rows, None]
+            cross += self.matrix.take(rows).transposed_product(gaps, own.mean)
+        require_finite(cross)
+        products = cross[:, :-1].T - np.outer(drift, cross[:, -1])
+        mean = np.append(own.mean, origin + cross[:, -1] / own.weight)
+        return Scatter(own.weight, mean, np.hstack([own.products, products]))
 
     def _guess_moments(self) -> tuple[Floats, Any]:
         """Take mean and spread from a few rows. A constant column's mean is exact."""

@@ -1,11 +1,23 @@
 """Summaries of a block of rows. Those of two blocks add up to that of both."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from mlfast._rows.lapack import Floats, reciprocal, triangle
+
+# A sum of squares may exceed its centred part by this much before it is taken again.
+MOST_CANCELLATION = 1e3
+
+
+class NotFiniteError(ValueError):
+    """A pass met NaN or infinity: in X, or in the sums of its squares."""
+
+
+def require_finite(*results: Any) -> None:
+    if not all(np.isfinite(result).all() for result in results):
+        raise NotFiniteError
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,10 @@ class Ranges:
 
 @dataclass(frozen=True)
 class Scatter:
-    """The weighted sums of products of deviations from the mean."""
+    """The weighted sums of products of deviations from the mean.
+
+    `products` has a row for each column of X, and a column for each of X and targets.
+    """
 
     weight: float
     mean: Floats
@@ -63,13 +78,14 @@ class Scatter:
             return self
         weight, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / weight
-        between = np.outer(gap, gap) * (share * self.weight)
+        between = np.outer(gap[: len(self.products)], gap) * (share * self.weight)
         products = self.products + other.products + between
         return type(self)(weight, self.mean + share * gap, products)
 
     def about_zero(self) -> Self:
         """Return the plain sums of products, for a model without an intercept."""
-        products = self.products + np.outer(self.mean, self.mean) * self.weight
+        own = self.mean[: len(self.products)]
+        products = self.products + np.outer(own, self.mean) * self.weight
         return type(self)(self.weight, np.zeros_like(self.mean), products)
 
 

@@ -17,6 +17,7 @@ class CompressedRows:
 def product(
     rows: CompressedRows, factors: _Floats, offsets: _Floats, out: _Floats, threads: int
 ) -> None: ...
+def weighted_sum(rows: CompressedRows, weights: _Floats, threads: int) -> _Floats: ...
 def gram(
     rows: CompressedRows,
     extras: _Floats | None,

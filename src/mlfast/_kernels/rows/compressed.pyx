@@ -171,6 +171,49 @@ cdef struct Sums:
     Py_ssize_t sums_size
 
 
+cdef void add_rows(
+    const Sums* job, const real* values, Py_ssize_t first, Py_ssize_t end, double* out
+) noexcept nogil:
+    cdef const int32_t* columns = job.rows.columns
+    cdef Py_ssize_t i, entry
+    cdef double weight
+    for i in range(first, end):
+        weight = job.weights[i]
+        for entry in range(job.rows.starts[i], job.rows.starts[i + 1]):
+            out[columns[entry]] += weight * values[entry]
+
+
+cdef int add_block(void* context, Py_ssize_t task, int worker) noexcept nogil:
+    cdef const Sums* job = <Sums*>context
+    cdef Py_ssize_t first = first_row(job.rows, task, job.tasks)
+    cdef Py_ssize_t end = first_row(job.rows, task + 1, job.tasks)
+    cdef double* out = job.sums + task * job.sums_size
+    if job.rows.single:
+        add_rows(job, <const float*>job.rows.values, first, end, out)
+    else:
+        add_rows(job, <const double*>job.rows.values, first, end, out)
+    return 0
+
+
+def weighted_sum(CompressedRows rows not None, const double[::1] weights, int threads):
+    """Return weights @ rows."""
+    cdef Sums job
+    job.rows, job.weights, job.tasks = &rows.entries, &weights[0], 1
+    cdef Py_ssize_t width = job.rows.width, j
+    # Each task has sums of its own, which must stay few beside its entries.
+    while 2 * job.tasks <= task_count(job.rows.starts[job.rows.count], 12.0 * width):
+        job.tasks *= 2
+    cdef Slots sums = new_slots(job.tasks, width)
+    job.sums, job.sums_size = sums.first, sums.size
+    run(add_block, &job, job.tasks, threads)
+    sums.add_up()
+    result = np.empty(width)
+    cdef double[::1] out = result
+    for j in range(width):
+        out[j] = sums.first[j]
+    return result
+
+
 cdef int add_outer_products(void* context, Py_ssize_t task, int worker) noexcept nogil:
     cdef const Sums* job = <Sums*>context
     cdef const Entries* rows = job.rows
