@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -262,3 +263,77 @@ def test_sparse_columns_in_different_units(rows, columns, rng):
     Z = sparse.random_array((rows, columns), density=6 / columns, rng=rng)
     model = LinearRegression().fit(Z * scale, Z.sum(axis=1))
     assert_allclose(model.coef_ * scale, 1, rtol=1e-3)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(200, 6), (12, 25), (50, 100)])
+def test_a_vanishing_penalty_gives_the_least_norm(rng, shape, convert):
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    X[:, 0] = 3 * X[:, 1]
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-10)[0]
+    assert_allclose(Ridge(1e-16).fit(convert(X), y).coef_, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"positive": True}])
+def test_many_targets_give_the_same_as_each_alone(rng, convert, options):
+    X, weights = convert(rng.normal([0, 5, 1e3], size=(700, 3))), rng.random(700)
+    Y = rng.normal(1e3, size=(700, 600))
+    model = Ridge(**options).fit(X, Y, weights)
+    for target in (0, 599):
+        alone = Ridge(**options).fit(X, Y[:, target], weights)
+        assert_allclose(model.coef_[target], alone.coef_, atol=1e-10)
+        assert_allclose(model.predict(X)[:, target], alone.predict(X), atol=1e-8)
+
+
+def test_memory_is_linear_in_the_count_of_targets(rng):
+    X, Y = rng.normal(size=(20, 3)), rng.normal(size=(20, 4000))
+    tracemalloc.start()
+    try:
+        model = LinearRegression().fit(X, Y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 10 * Y.nbytes
+    assert_allclose(model.coef_, stock.LinearRegression().fit(X, Y).coef_, atol=1e-12)
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 1.0])
+def test_positive_ridge_on_few_long_rows(rng, alpha):
+    X, y, weights = rng.normal(1, size=(30, 400)), rng.normal(size=30), rng.random(30)
+    weights[0] = 0
+    roots = np.sqrt(weights)
+    rows = (X - np.average(X, 0, weights)) * roots[:, None]
+    right = np.append((y - np.average(y, 0, weights)) * roots, np.zeros(400))
+    expected = optimize.nnls(np.vstack([rows, alpha**0.5 * np.eye(400)]), right)[0]
+    model = Ridge(alpha, positive=True).fit(X, y, weights)
+    assert_allclose(model.coef_, expected, atol=1e-9)
+
+
+def test_as_many_rows_as_columns(rng):
+    X, y = rng.normal(size=(40, 40)), rng.normal(size=40)
+    model, expected = LinearRegression().fit(X, y), stock.LinearRegression().fit(X, y)
+    assert model.rank_ == 39
+    assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [40, 45, 100])
+@pytest.mark.parametrize("decades", [0, 14])
+def test_wide_rows_in_mixed_units(rng, dtype, width, decades):
+    X = rng.normal(size=(40, width)) * np.logspace(-decades / 2, decades / 2, width)
+    X[:, 0], y = EPOCH + 1e7 * rng.normal(size=40), rng.normal(size=40)
+    X[-1], y[-1] = X[0], y[0]
+    X = X.astype(dtype)
+    model = LinearRegression().fit(X, y)
+    assert model.rank_ == 38
+    assert_allclose(
+        model.predict(X.astype(float)), y, atol=1e5 * np.finfo(dtype).eps ** 0.9
+    )
+
+
+def test_wide_float32_ridge_beside_a_timestamp(rng):
+    X, y = rng.normal(size=(8, 32)).astype(np.float32), rng.normal(size=8)
+    X[:, 0] = EPOCH + 1e7 * X[:, 0]
+    expected = exact_fit(X.astype(float), y, alpha=1)
+    assert_allclose(Ridge().fit(X, y).coef_, expected[:-1], rtol=1e-4)

@@ -42,6 +42,8 @@ class Spectrum:
     """Which directions are more than rounding."""
     solution: Floats | None = None
     """Least-squares coefficients for the targets, if the rows were decomposed."""
+    null: Floats | None = None
+    """The null directions of the rows, where a penalty hides them from `kept`."""
 
     def least_eigenvalue(self) -> float:
         return float(self.values[self.kept].min(initial=1.0)) ** 2
@@ -57,7 +59,7 @@ class Spectrum:
 
     def least_norm(self, coef: Floats) -> Floats:
         """Remove each row's part along null directions, in the columns' units."""
-        null = self.axes[~self.kept]
+        null = self.axes[~self.kept] if self.null is None else self.null
         # A column that takes no part holds only noise, which tiny units would blow up.
         involved = ((null**2).sum(axis=0) > 1e-14) & (self.scale > 0)
         if involved.any():
@@ -119,7 +121,18 @@ def factorize(
     left, values, axes = svd(rows)
     kept = values > limits(values, axes)
     along = left[: len(upper), kept].T @ upper[:, width:] / values[kept, None]
-    return Spectrum(scale, values, axes, kept, along.T @ axes[kept] * inverse)
+    null = None
+    if alpha:
+        # Along null directions, a slight penalty is no match for the rows' rounding.
+        rows[len(upper) :] = 0
+        lengths = np.linalg.norm(rows, axis=0)
+        _, plain, directions = svd(rows * reciprocal(lengths))
+        null = directions[plain <= _NULL * plain[0]] * np.where(
+            lengths > 0, reciprocal(lengths), 1
+        )
+        null = orthonormal(null) if len(null) else None
+    solution = along.T @ axes[kept] * inverse
+    return Spectrum(scale, values, axes, kept, solution, null)
 
 
 def penalised(scatter: Scatter, width: int, alpha: float) -> Floats:

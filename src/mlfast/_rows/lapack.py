@@ -125,7 +125,7 @@ def damped_cholesky(matrix: Floats, jitter: float) -> Cholesky:
 
 def reciprocal(values: Floats) -> Floats:
     """Return 1 / values, and zero for zero."""
-    inverse: Floats = np.reciprocal(values, out=np.zeros_like(values), where=values > 0)
+    inverse: Floats = 1 / np.where(values > 0, values, np.inf)
     return inverse
 
 
@@ -166,6 +166,15 @@ def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     if info:
         raise np.linalg.LinAlgError("The singular values did not converge.")
     return left, values, right
+
+
+def graded_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """Do what `svd` does for a wide matrix, with errors relative to each column."""
+    order = np.argsort(-np.abs(matrix).max(axis=0), kind="stable")
+    values, right, left, work, _, info = lapack.dgejsv(matrix[:, order].T, joba=0)
+    if info:
+        raise np.linalg.LinAlgError("The singular values did not converge.")
+    return left, values * (work[0] / work[1]), right[order.argsort()].T
 
 
 def orthonormal(rows: Floats) -> Floats:

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from mlfast._rows.columns import descend_columns
+from mlfast._rows.columns import ColumnSteps
 from mlfast._rows.curvature import Curvature
 from mlfast._rows.lapack import Floats, damped_cholesky, reciprocal
 from mlfast._rows.line_search import search_line
@@ -27,11 +27,11 @@ def minimize_l1(
     progress: Progress,
     evaluated: tuple[float, Floats],
 ) -> Floats:
-    passes, curvature = problem.passes, Curvature(problem, _WHOLE_SIZE)
+    passes, curvature = problem.passes, Curvature(problem, model.size)
     is_small = model.size <= _WHOLE_SIZE and model.size <= 2 * passes.extent.rows + 100
-    by_columns = not is_small and isinstance(passes, LocalPasses)
-    if not by_columns:
-        curvature = Curvature(problem, model.size)
+    steps = None
+    if not is_small and isinstance(passes, LocalPasses):
+        steps = ColumnSteps(passes.matrix, problem.shift, problem.l1, problem.l2, False)
 
     value, gradient = evaluated[0] + _penalty(problem, model), evaluated[1]
     hessian, last_gain = None, np.inf
@@ -42,8 +42,8 @@ def minimize_l1(
             gradient + problem.l1 * np.sign(model),
         )
         is_flat, enough = problem.is_flat(pull, progress.tol), progress.enough(value)
-        if by_columns:
-            target = _column_step(problem, model, gradient, pull)
+        if steps is not None:
+            target = _column_step(problem, steps, model, gradient, pull)
         else:
             # The last Hessian is good enough to show that nothing is left to gain.
             if hessian is None or not is_flat:
@@ -103,7 +103,11 @@ def _probe(
 
 
 def _column_step(
-    problem: LogisticProblem, model: Floats, gradient: Floats, pull: Floats
+    problem: LogisticProblem,
+    steps: ColumnSteps,
+    model: Floats,
+    gradient: Floats,
+    pull: Floats,
 ) -> Floats:
     passes = problem.passes
     assert isinstance(passes, LocalPasses)
@@ -122,14 +126,4 @@ def _column_step(
     np.clip(chances, 1e-12, 1 - 1e-12, out=chances)
     shares = None if len(model) == 1 else chances
     masses = (chances[:1] * chances[1:] if shares is None else chances) * passes.shares
-    return descend_columns(
-        passes.matrix,
-        model,
-        problem.shift,
-        gradient,
-        is_open,
-        problem.l1,
-        problem.l2,
-        masses,
-        shares,
-    )
+    return steps.target(model, gradient, is_open, masses, shares)

@@ -1,19 +1,18 @@
 """Least squares and ridge regression where the columns are too many for their scatter.
 
-Dense rows are solved through their own Gram matrix, sparse ones by conjugate gradients,
-and either under a sign constraint by coordinate descent.
+Dense rows are solved through their own Gram matrix, sparse ones by conjugate gradients.
 """
 
 import math
 
 import numpy as np
 
-from mlfast._rows.columns import descend_columns
 from mlfast._rows.factors import SINGLE_EPSILON
-from mlfast._rows.lapack import EPSILON, Cholesky, Floats, reciprocal, svd
+from mlfast._rows.lapack import EPSILON, Cholesky, Floats, graded_svd, reciprocal, svd
 from mlfast._rows.least_squares import LEAST_EIGENVALUE, Problem, Solution
 from mlfast._rows.matrix import DenseMatrix
 from mlfast._rows.passes import Extent, LocalPasses
+from mlfast._rows.wide_positive import solve_wide_positive, suits_dual_newton
 
 _ALWAYS_TALL = 300
 _USUAL_STEPS = 100
@@ -21,21 +20,26 @@ _MOST_POSITIVE = 2000
 # Sparse rows that are this few are solved exactly, as dense ones.
 _FEW_ROWS, _FEW_VALUES = 300, 1 << 19
 _GAIN_WINDOW = 4
+# Columns whose lengths differ by more than this need the slower, careful SVD.
+_GRADED = 1e7
+_ARITHMETIC = 1e-14
 
 
 def is_wide(extent: Extent, problem: Problem) -> bool:
     """Tell whether the scatter would cost more than the solvers here."""
     width = extent.columns
-    if width <= _ALWAYS_TALL:
-        return width > max(extent.rows, 30) and not (
-            extent.is_sparse or problem.positive
-        )
+    # Centring takes one dimension from the rows.
+    is_short = width > extent.rows - problem.centred
     if problem.positive:
-        return width > max(_MOST_POSITIVE, 0 if extent.is_sparse else extent.rows)
+        if is_short and suits_dual_newton(extent, problem):
+            return True
+        return width > max(_MOST_POSITIVE, extent.rows * (not extent.is_sparse))
+    if width <= _ALWAYS_TALL:
+        return is_short and width > 30
     if extent.is_sparse:
         direct = width**3 / 50 + extent.entries**2 / extent.rows
         return direct > _USUAL_STEPS * extent.entries * math.sqrt(len(problem.alphas))
-    return width > extent.rows
+    return is_short
 
 
 def solve_wide(passes: LocalPasses, problem: Problem) -> Solution:
@@ -53,7 +57,7 @@ def solve_wide(passes: LocalPasses, problem: Problem) -> Solution:
         matrix, passes.truth - offset, passes.weights, passes.extent.is_single
     )
     if problem.positive:
-        solution = _descend(centred, problem, mean)
+        solution = solve_wide_positive(centred, problem, mean)
     elif isinstance(matrix, DenseMatrix):
         solution = _solve_dual(centred, matrix, problem, mean)
     else:
@@ -87,7 +91,9 @@ def _solve_dual(
         right = passes.truth[:, outputs] * roots[:, None]
         floor = max(LEAST_EIGENVALUE, count * problem.cut**2)
         if least <= floor or not (alpha or least * largest**2 > noise**2):
-            _solve_by_svd(matrix, problem, mean, roots, right, noise, outputs, solution)
+            _solve_by_svd(
+                matrix, problem, mean, roots, right, epsilon, outputs, solution
+            )
             continue
         duals, coef = np.zeros_like(right), np.zeros((len(outputs), width))
         residual, error = right, 1.0
@@ -118,15 +124,26 @@ def _solve_by_svd(
     mean: Floats,
     roots: Floats,
     right: Floats,
-    noise: float,
+    epsilon: float,
     outputs: np.ndarray,
     solution: Solution,
 ) -> None:
     rows = matrix.values - mean
+    weight, alpha = roots @ roots, problem.alphas[outputs[0]]
+    if problem.centred:
+        rows -= roots**2 @ rows / weight  # the rounding of the mean
     rows *= roots[:, None]
-    left, values, axes = svd(rows)
-    kept = values > max(noise, max(problem.cut, 1e-14) * values[0])
-    gains = values[kept] / (values[kept] ** 2 + problem.alphas[outputs[0]])
+    lengths = np.linalg.norm(rows, axis=0)
+    is_graded = lengths.max() > _GRADED * lengths[lengths > 0].min(initial=np.inf)
+    left, values, axes = graded_svd(rows) if is_graded else svd(rows)
+    # Each direction is held to the rounding of the columns that take part in it.
+    noise = _ARITHMETIC * lengths
+    if not alpha:
+        sizes = np.sqrt((lengths**2 + weight * mean**2) / len(rows))
+        noise += 2 * epsilon * sizes * (lengths > 0)
+    share = max(problem.cut, 0 if is_graded else _ARITHMETIC)
+    kept = values > np.maximum(np.abs(axes) @ noise, share * values[0])
+    gains = values[kept] / (values[kept] ** 2 + alpha)
     solution.coef[outputs] = right.T @ left[:, kept] * gains @ axes[kept]
     solution.rank, solution.root = int(kept.sum()), np.diag(values)
 
@@ -145,7 +162,7 @@ def _conjugate_gradients(
     damping = reciprocal(np.maximum(squares, floor) + alphas)
 
     def inner(left: Floats, right: Floats) -> Floats:
-        products: Floats = np.einsum("kj,kj->k", left, right)
+        products: Floats = (left[:, None] @ right[:, :, None])[:, 0, 0]
         return products
 
     residual = passes.matrix.transposed_product(weighted, mean)[:, :-1].copy()
@@ -175,39 +192,4 @@ def _conjugate_gradients(
         size[size <= 1e-28 * first] = 0
         direction *= (size * reciprocal(before))[:, None]
         direction += damped
-    return solution
-
-
-def _descend(passes: LocalPasses, problem: Problem, mean: Floats) -> Solution:
-    count, width = passes.matrix.shape
-    masses = np.ones((1, count)) if passes.weights is None else passes.weights[None]
-    solution = Solution(np.zeros((len(problem.alphas), width)), np.empty(0))
-    for output, alpha in enumerate(problem.alphas):
-        model, l2 = np.zeros((1, width + 1)), np.append(np.full(width, alpha), 0)
-        objective, start = math.inf, 0.0
-        for _ in range(problem.max_iter or 1000):
-            slope = passes.slope(model, mean, [output])
-            before, objective = objective, slope.loss + float(l2 @ model[0] ** 2) / 2
-            start = start or objective
-            enough = problem.tol**2 * max(objective, problem.tol * start)
-            if before - objective <= enough:
-                break
-            gradient = slope.gradient + l2 * model
-            is_open = (model > 0) | (gradient < 0)
-            is_open[:, -1] = problem.centred
-            model = descend_columns(
-                passes.matrix,
-                model,
-                mean,
-                gradient,
-                is_open,
-                0 * l2,
-                l2,
-                masses,
-                None,
-                True,
-            )
-        else:
-            solution.converged = False
-        solution.coef[output] = model[0, :-1]
     return solution

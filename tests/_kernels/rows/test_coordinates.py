@@ -43,10 +43,11 @@ def test_descent_on_columns(outputs, positive):
         )
     size = len(hessian)
     point, start, l1 = np.zeros(size), rng.normal(size=size), np.full(size, 0.5)
-    parts = X.data, X.indices.astype(np.int32), X.indptr.astype(np.int64)
+    starts, full = X.indptr[:7].astype(np.int64), X[:, 6:].toarray(order="F").T
+    parts = X.data, X.indices.astype(np.int32), starts, full
     descent.with_columns(
         point, start.copy(), l1, np.full(size, 0.1), *np.divmod(np.arange(size), 9),
-        parts, masses, shares, size * positive, 1e-25, 1000,
+        parts, masses, shares, (0, 0), positive, 1e-25, 1000,
     )  # fmt: skip
     assert_optimal(point, start + hessian @ point, l1, positive)
 

@@ -25,7 +25,8 @@ def with_columns(
     matrix: tuple[NDArray[Any], ...],
     masses: _Floats,
     shares: _Floats | None,
-    positive: int,
+    level: tuple[float, float],
+    positive: bool,
     enough: float,
     sweeps: int,
-) -> int: ...
+) -> tuple[int, float]: ...
