@@ -233,3 +233,51 @@ def test_parameters_saved_by_the_other_version_are_translated(rng):
     loaded.__setstate__(state)
     assert loaded.get_params() == model.get_params()
     assert_array_equal(clone(loaded).fit(X, y).coef_, model.coef_)
+
+
+def test_many_separable_classes_in_mixed_units(rng):
+    X, y = table(rng, (300, 130), 7, density=0.3)
+    X, weights = X * 10.0 ** rng.integers(-4, 6, 130), rng.lognormal(0, 2, 300) * 1e3
+    model = logistic().fit(X, y, weights)
+    tight = logistic(tol=1e-7, max_iter=1000).fit(X, y, weights)
+    assert_optimal(tight, X, y, weights, 1.0, 0.0, 1e-4)
+    assert_allclose(model.predict_proba(X), tight.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("classes", "fit_intercept"), [(2, False), (2, True), (3, True)]
+)
+def test_l1_on_many_nearly_parallel_columns(rng, convert, classes, fit_intercept):
+    X, y = table(rng, (80, 400), classes)
+    X += 30 * rng.normal(size=(80, 1))
+    model = logistic(0.1, l1_ratio=0.5, fit_intercept=fit_intercept, tol=1e-8)
+    assert_optimal(model.fit(convert(X), y), X, y, np.ones(80), 0.1, 0.5, 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_liblinear_intercept_with_many_columns(seed):
+    X, y = table(np.random.default_rng(seed), (150, 600), 2, density=0.05)
+    options = {"solver": "liblinear", "l1_ratio": 1, "tol": 1e-8, "max_iter": 1000}
+    model = logistic(0.5, **options).fit(sparse.csr_array(X), y)
+    model.coef_ = np.c_[model.coef_, model.intercept_]
+    model.intercept_, model.fit_intercept = np.zeros(1), False
+    assert_optimal(model, np.c_[X, np.ones(150)], y, np.ones(150), 0.5, 1.0, 1e-7)
+
+
+def test_liblinear_gives_float64(rng):
+    X, y = table(rng, (50, 3), 2)
+    model = logistic(solver="liblinear").fit(X.astype(np.float32), y)
+    assert model.coef_.dtype == model.intercept_.dtype == np.float64
+
+
+def test_sparse_coefficients_stay_sparse_in_a_prediction(rng, monkeypatch):
+    X, y = table(rng, (60, 400), 3, density=0.02)
+    X[0] = 0
+    X = sparse.csr_array(X)
+    model = logistic(0.1, l1_ratio=1).fit(X, y)
+    expected = model.predict_proba(X)
+    assert_allclose(model.sparsify().predict_proba(X), expected)
+    monkeypatch.setattr(model.coef_, "toarray", None, raising=False)
+    for rows in (slice(0, 1), slice(0, 5)):
+        assert_allclose(model.predict_proba(X[rows]), expected[rows])

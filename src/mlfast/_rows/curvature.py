@@ -2,7 +2,7 @@
 
 | Estimate | Used for |
 |---|---|
-| the whole Hessian | two classes, and small multinomial models |
+| the whole Hessian | two classes, small multinomial models, and where blocks crawl |
 | one block for each contrast among the classes | large multinomial models |
 | the diagonal | the first steps where those are dear; very many columns |
 """

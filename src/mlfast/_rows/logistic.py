@@ -22,6 +22,7 @@ _SAMPLE_TOL = 3e-2
 _SLOW_STEPS, _SLOW_RATE = 12, 0.3
 _AFFORDABLE = 50
 _MOST_SPAN_ROWS = 2900
+_MOST_WHOLE_SIZE, _PATIENT_STEPS = 2999, 150
 
 
 def fit_logistic(
@@ -121,12 +122,13 @@ class _Primal:
         self._problem, self._tol = problem, tol
         self._curvature = Curvature(problem)
         self._cost = self._curvature.cost()
-        self._renewals = 0
+        self._renewals = self._evaluations = 0
         self.precondition: Callable[[Floats], Floats] = (
             self._curvature.divide_by_diagonal
         )
 
     def evaluate(self, point: Floats) -> tuple[float, Floats]:
+        self._evaluations += 1
         value, gradient = self._problem.smooth_part(point.reshape(self._problem.shape))
         return value, gradient.ravel()
 
@@ -134,7 +136,9 @@ class _Primal:
         self, point: Floats, gradient: Floats, steps: int, remaining: float
     ) -> bool:
         cost, shape = self._cost, self._problem.shape
-        if self._renewals:
+        if remaining > _SLOW_STEPS and self._took_whole_hessian():
+            is_due = True
+        elif self._renewals:
             is_due = steps >= cost / 3 and remaining > 1 + cost
         else:
             is_due = cost < 6 or (steps >= cost / 4 and remaining > cost / 2)
@@ -146,6 +150,16 @@ class _Primal:
             point.reshape(shape), gradient.reshape(shape)
         )
         self._cost, self._renewals = self._curvature.cost(), self._renewals + 1
+        return True
+
+    def _took_whole_hessian(self) -> bool:
+        """Give up the blocks once they crawl, as on rare or separable classes."""
+        size = math.prod(self._problem.shape)
+        if self._curvature.is_whole or size > _MOST_WHOLE_SIZE:
+            return False
+        if self._evaluations < _PATIENT_STEPS * (1 + size // 1000):
+            return False
+        self._curvature = Curvature(self._problem, size)
         return True
 
     def renew_if_in_doubt(

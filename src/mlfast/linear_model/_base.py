@@ -8,6 +8,7 @@ from scipy import sparse
 
 from mlfast._base.estimator import Estimator
 from mlfast._base.matrices import check_matrix, checked_answer
+from mlfast._rows.matrix import Matrix, SparseMatrix
 
 
 class LinearEstimator(Estimator):
@@ -22,7 +23,9 @@ class LinearEstimator(Estimator):
         matrix, is_single = check_matrix(self, X, reset=False, is_multiplied=True)
         coef = self.coef_
         if type(coef) is not np.ndarray:
-            coef = coef.toarray() if sparse.issparse(coef) else np.asarray(coef)
+            if sparse.issparse(coef):
+                coef, matrix = self._used_columns(coef, matrix)
+            coef = np.asarray(coef)
         if coef.ndim == 1:
             coef = coef[None]
         intercept = np.empty(len(coef))
@@ -35,3 +38,16 @@ class LinearEstimator(Estimator):
             single=is_single and coef.dtype == np.float32,
         )
         return checked_answer(self, matrix, found)
+
+    def _used_columns(self, coef: Any, matrix: Matrix) -> tuple[NDArray[Any], Matrix]:
+        """Expand sparse coefficients, but only in columns that sparse rows hold."""
+        X = matrix.values
+        if not matrix.is_sparse or coef.ndim != 2 or coef.shape[1] != X.shape[1]:
+            return coef.toarray(), matrix
+        if matrix.entries > X.shape[1] // 4:
+            return coef.toarray(order="F"), matrix
+        used, places = np.unique(X.indices[: matrix.entries], return_inverse=True)
+        used = used if len(used) else np.zeros(1, np.intp)
+        parts = X.data[: matrix.entries], places, X.indptr
+        narrow = sparse.csr_array(parts, shape=(X.shape[0], len(used)))
+        return coef.tocsr()[:, used].toarray(), SparseMatrix(narrow, matrix.threads)

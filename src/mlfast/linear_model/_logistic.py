@@ -142,7 +142,7 @@ class LogisticRegression(LinearEstimator, linear_model.LogisticRegression):
                 "iteration(s). Raise max_iter or tol, or use a stronger penalty.",
                 ConvergenceWarning,
             )
-        dtype = np.float32 if is_single else np.float64
+        dtype = np.float32 if is_single and self.solver != "liblinear" else np.float64
         self.coef_ = np.array(
             model[:, :-1], dtype, order="F" if matrix.is_sparse else "C"
         )
