@@ -20,7 +20,7 @@ _MOST_STEPS = 100
 
 def suits_dual_newton(extent: Extent, problem: Problem) -> bool:
     is_large = extent.columns > max(_LEAST_COLUMNS, 2 * extent.rows)
-    return is_large and not extent.is_sparse and problem.alphas.min() > 0
+    return is_large and not extent.is_sparse and bool(problem.alphas.all())
 
 
 def solve_wide_positive(

@@ -41,7 +41,7 @@ class LinearEstimator(Estimator):
 
     def _used_columns(self, coef: Any, matrix: Matrix) -> tuple[NDArray[Any], Matrix]:
         """Expand sparse coefficients, but only in columns that sparse rows hold."""
-        X = matrix.values
+        X: Any = matrix.values
         if not matrix.is_sparse or coef.ndim != 2 or coef.shape[1] != X.shape[1]:
             return coef.toarray(), matrix
         if matrix.entries > X.shape[1] // 4:

@@ -115,8 +115,8 @@ cdef inline double weighted_sum(
                 change = load_doubles(changes + i)
                 if means:
                     change -= load_doubles(means + i)
-                change *= load_doubles(masses + i)
-                vectors[chain] = add_product(load_doubles(column.values + i), change, vectors[chain])
+                change *= load_doubles(column.values + i)
+                vectors[chain] = add_product(load_doubles(masses + i), change, vectors[chain])
         sums[0] = sum_of_lanes((vectors[0] + vectors[1]) + (vectors[2] + vectors[3]))
     for entry in range(end, column.length):
         i = column.rows[entry] if column.rows else entry
