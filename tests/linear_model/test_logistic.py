@@ -239,9 +239,13 @@ def test_many_separable_classes_in_mixed_units(rng):
     X, y = table(rng, (300, 130), 7, density=0.3)
     X, weights = X * 10.0 ** rng.integers(-4, 6, 130), rng.lognormal(0, 2, 300) * 1e3
     model = logistic().fit(X, y, weights)
-    tight = logistic(tol=1e-7, max_iter=1000).fit(X, y, weights)
+    tight = logistic(tol=1e-9, max_iter=1000).fit(X, y, weights)
     assert_optimal(tight, X, y, weights, 1.0, 0.0, 1e-4)
-    assert_allclose(model.predict_proba(X), tight.predict_proba(X), atol=1e-3)
+    found, least = (
+        (fit.coef_**2).sum() / 2 - weights @ fit.predict_log_proba(X)[range(300), y]
+        for fit in (model, tight)
+    )
+    assert found <= least * (1 + 1e-5)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
@@ -281,3 +285,11 @@ def test_sparse_coefficients_stay_sparse_in_a_prediction(rng, monkeypatch):
     monkeypatch.setattr(model.coef_, "toarray", None, raising=False)
     for rows in (slice(0, 1), slice(0, 5)):
         assert_allclose(model.predict_proba(X[rows]), expected[rows])
+
+
+@pytest.mark.parametrize(("alpha", "ratio"), [(1e-4, 0), (1e-4, 1), (0, 0)])
+def test_separable_classes_with_far_outliers(rng, alpha, ratio):
+    X = np.exp(4 * rng.normal(size=(3000, 5)))
+    y = (X @ (np.eye(5, 4) + rng.normal(0, 0.2, (5, 4)))).argmax(axis=1)
+    model = logistic(alpha, l1_ratio=ratio, max_iter=120).fit(X, y)
+    assert model.score(X, y) > 0.998

@@ -4,6 +4,8 @@ Coordinate descent on the columns is cheap, but crawls where they are correlated
 it has cost as much as the Hessian of the open entries, that takes its place.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -142,7 +144,7 @@ class ColumnSteps:
         ends = outputs.searchsorted(np.arange(len(model) + 1))
         for start in range(0, count, step):
             rows = slice(start, start + step)
-            values = self._matrix.values[rows][:, sources]
+            values: Any = self._matrix.values[rows][:, sources]
             values = values.toarray() if self._matrix.is_sparse else values
             values = values - self._shift[sources]
             values[:, is_intercept] = 1

@@ -61,7 +61,8 @@ def hessians(
     mass = 1.0 if weights is None else weights
     if len(request.model) == 1:
         return gram(np.maximum(chances[:, 0] * chances[:, 1], 1e-24) * mass)[None]
-    np.maximum(chances, _NEGLIGIBLE, out=chances)
+    # Raising them instead would give far outliers a curvature that they do not have.
+    chances *= chances > (_NEGLIGIBLE**4 if request.typical is None else _NEGLIGIBLE)
     if request.contrasts is not None:
         means = request.contrasts @ chances.T
         variances = request.contrasts**2 @ chances.T - means**2
