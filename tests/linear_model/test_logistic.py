@@ -293,3 +293,12 @@ def test_separable_classes_with_far_outliers(rng, alpha, ratio):
     y = (X @ (np.eye(5, 4) + rng.normal(0, 0.2, (5, 4)))).argmax(axis=1)
     model = logistic(alpha, l1_ratio=ratio, max_iter=120).fit(X, y)
     assert model.score(X, y) > 0.998
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_one_class_holds_all_the_weight(seed, ratio):
+    rng = np.random.default_rng(seed)
+    X, y = table(rng, (8, 42), 2)
+    model = logistic(100, l1_ratio=ratio).fit(X, y, rng.lognormal(size=8) * (y == 0))
+    assert model.predict_proba(X)[:, 0].min() > 1 - 1e-9

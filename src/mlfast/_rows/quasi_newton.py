@@ -60,7 +60,9 @@ class Progress:
     def enough(self, value: float) -> float:
         """Return how far above its minimum the objective may be left."""
         # Without a penalty the objective can fall towards zero for ever.
-        return self.tol / 100 * max(value, self.baseline / 100)
+        wanted = self.tol / 100 * max(value, self.baseline / 100)
+        # A row's loss is the logarithm of a sum near 1, and so no finer than this.
+        return wanted if self.baseline > 1e-9 else max(wanted, 10 * EPSILON)
 
     def begin_iteration(self, value: float) -> bool:
         if self.iterations >= self.max_iter:
