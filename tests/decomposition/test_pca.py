@@ -110,6 +110,73 @@ def test_mle_finds_the_rank_in_any_unit(rank, unit, rng):
     )
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_products_find_every_copy_of_a_repeated_variance(container, is_wide, rng):
+    # Forty balanced categories beside columns whose small variances all differ.
+    rows, noisy = (1400, 1500) if is_wide else (1600, 1300)
+    X = sparse.hstack(
+        [
+            sparse.eye_array(40).tocsr()[np.arange(rows) % 40],
+            sparse.diags_array(
+                rng.random(noisy), shape=(max(rows, noisy), noisy)
+            ).tocsr()[:rows],
+        ],
+        format="csr",
+    )
+    X = X.toarray() * np.r_[np.ones(40), np.full(noisy, 1e-4)]
+    model = PCA(20).fit(container(X))
+    assert_allclose(model.singular_values_**2, rows / 40, rtol=1e-8)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(20), atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(4400, 4200), (4200, 4400)])
+def test_products_see_past_a_column_in_huge_units(shape, rng):
+    others = sparse.random_array(shape, density=1e-3, random_state=0, format="csr")
+    others = others.multiply(1 / np.arange(1, shape[1] + 1) ** 0.5).tocsr()
+    # A column that shares no row with the others leaves their variances nearly alone.
+    others = sparse.vstack([others, sparse.csr_array((2, shape[1]))], format="csr")
+    column = np.r_[np.zeros(shape[0]), 1e9, -1e9][:, None]
+    model = PCA(6).fit(sparse.hstack([sparse.csr_array(column), others], format="csr"))
+    alone = stock.PCA(5, tol=1e-10, random_state=0).fit(others)
+    assert_allclose(model.singular_values_[1:], alone.singular_values_, rtol=1e-8)
+    assert model.noise_variance_ == pytest.approx(alone.noise_variance_, rel=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_products_in_extreme_units(unit, rng):
+    X = sparse.csr_array(table(rng, (700, 600), 0.05))
+    expected = PCA(2).fit(X).singular_values_
+    assert_allclose(PCA(2).fit(X * unit).singular_values_, expected * unit)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("spoiler", [None, 5000, 0.1])
+def test_whole_numbers_lose_no_digit(dtype, spoiler, rng):
+    X = rng.choice([0, 255], (700, 130)).astype(dtype)
+    if spoiler is not None:
+        X = X.astype(np.float64)
+        X[-1, -1] = spoiler
+    rtol = 2e-7 if X.dtype == np.float32 else 1e-12
+    expected = principal_variances(X.astype(float))
+    assert_allclose(PCA().fit(X).explained_variance_, expected, rtol=rtol)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_components_of_offset_rows(dtype, rng):
+    X = (rng.normal(size=(99, 50)) + 1e4).astype(dtype)
+    model = PCA(19)
+    along = model.fit_transform(X)
+    expected = (X.astype(float) - model.mean_) @ model.components_.T
+    assert along.dtype == dtype
+    assert_allclose(along, expected, atol=30 * np.finfo(dtype).eps)
+    back = model.inverse_transform(along)
+    assert_allclose(back, expected @ model.components_ + model.mean_, rtol=1e-7)
+    X[-1, -1] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        model.transform(X)
+
+
 def test_products_find_repeated_and_missing_variances(rng):
     X = sparse.csr_array(
         (np.ones(6000), (np.arange(6000), np.arange(6000) % 3)), (6000, 5000)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -116,6 +118,82 @@ def test_assigned_probabilities_are_followed():
     model = BernoulliNB().fit(np.eye(2), [0, 1])
     model.feature_log_prob_ = model.feature_log_prob_[::-1]
     assert_array_equal(model.predict(np.eye(2)), [1, 0])
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_edited_categories_are_followed(is_loaded):
+    model = CategoricalNB().fit([[0], [1]], [0, 1])
+    model = pickle.loads(pickle.dumps(model)) if is_loaded else model
+    model.feature_log_prob_[0][1] += 10
+    assert_array_equal(model.predict([[0], [1]]), [1, 1])
+    model.feature_log_prob_[0] = np.log([[0.1, 0.9], [0.9, 0.1]])
+    assert_array_equal(model.predict([[0], [1]]), [1, 0])
+
+
+def test_a_batch_builds_on_assigned_moments(rng):
+    X, y = table(rng)
+    model, other = (GaussianNB(var_smoothing=0).fit(X[:n], y[:n]) for n in (50, 200))
+    for name in ("class_count_", "theta_", "var_"):
+        setattr(model, name, getattr(other, name))
+    whole = GaussianNB(var_smoothing=0).fit(X, y)
+    assert_same_fit(model.partial_fit(X[200:], y[200:]), whole, vars(whole))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_float32_value_is_not_above_itself(container):
+    X = container(np.float32([[0.1, 0.2], [0.2, 0.1]] * 3))
+    model = BernoulliNB(binarize=0.1).fit(X, [0, 1] * 3)
+    assert_array_equal(model.feature_count_, [[0, 3], [3, 0]])
+    assert_array_equal(model.predict(X), [0, 1] * 3)
+    assert_array_equal(model.predict(X[1:2]), [1])
+
+
+def test_a_large_count_does_not_swallow_the_smoothing():
+    model = ComplementNB(alpha=1e-10).fit([[1e8, 0], [0, 1]], [0, 1])
+    assert model.feature_log_prob_[0, 0] == pytest.approx(-np.log(1e-10))
+
+
+def test_a_column_that_is_always_set_is_certain():
+    sizes = np.arange(1, 200)
+    model = BernoulliNB(alpha=0).fit(np.ones((sizes.sum(), 1)), sizes.repeat(sizes))
+    assert_array_equal(model.feature_log_prob_, 0)
+
+
+@pytest.mark.parametrize("make", [BernoulliNB, MultinomialNB])
+@pytest.mark.parametrize(
+    "columns", [[5, 0, 2], [2, 0, 2]], ids=["unsorted", "repeated"]
+)
+def test_entries_in_any_order(make, columns, rng):
+    values = rng.integers(1, 4, 300)
+    X = sparse.csr_array((values, columns * 100, np.arange(0, 301, 3)), (100, 6))
+    dense, y = X.toarray(), rng.integers(3, size=100)
+    options = {"binarize": 2} if make is BernoulliNB else {}
+    assert_allclose(
+        make(**options).fit(X, y).predict_proba(X),
+        make(**options).fit(dense, y).predict_proba(dense),
+    )
+    assert_array_equal(X.indices, columns * 100)
+
+
+@pytest.mark.parametrize("make", [BernoulliNB, MultinomialNB])
+@pytest.mark.parametrize(
+    ("part", "place", "value", "message"),
+    [
+        ("indices", 1, 3, "out of range"),
+        ("indices", 1, -1, "out of range"),
+        ("indptr", 0, 1, "does not match data"),
+        ("indptr", 1, 3, "decreases"),
+        ("indptr", 3, 4, "does not match data"),
+        ("data", 2, np.nan, "NaN"),
+        ("data", 2, np.inf, "infinity"),
+    ],
+)
+def test_bad_sparse_queries_are_named(make, part, place, value, message):
+    X = sparse.csr_array(np.eye(3))
+    model = make().fit(X, [0, 0, 1])
+    getattr(X, part)[place] = value
+    with pytest.raises(ValueError, match=message):
+        model.predict(X)
 
 
 def test_constant_columns_give_the_priors():

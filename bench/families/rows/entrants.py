@@ -127,9 +127,9 @@ def stock_logistic(enters: Enters, solver: str, **options: Any) -> Entrant[Job]:
     return entrant(SKLEARN, "sklearn.linear_model", logistic, enters, **options)
 
 
-def stock_pca(enters: Enters, solver: str) -> Entrant[Job]:
+def stock_pca(enters: Enters, solver: str, **options: Any) -> Entrant[Job]:
     module = "sklearn.decomposition"
-    return entrant(SKLEARN, module, pca, both(is_pca, enters), svd_solver=solver)
+    return entrant(SKLEARN, module, pca, both(is_pca, enters), svd_solver=solver, **options)
 
 
 def is_dense_fit(job: Job) -> bool:
@@ -162,6 +162,7 @@ ENTRANTS = [
     ),
     stock_pca(lambda job: job.columns <= 1_000, "covariance_eigh"),
     stock_pca(lambda job: bool(job.components) and not job.is_sparse, "arpack"),
+    stock_pca(lambda job: job.is_sparse or job.rows <= 1_000, "auto", blas_threads=1),
     # Elsewhere scikit-learn-intelex hands over to scikit-learn, which races anyway.
     *defaults(
         INTELEX, "sklearnex", both(is_dense_fit, lambda job: not is_logistic(job))

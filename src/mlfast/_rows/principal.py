@@ -6,28 +6,30 @@ variance that is asked for; then the rows are factored more carefully.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mlfast._rows import krylov
 from mlfast._rows.factors import SINGLE_EPSILON, factorize
+from mlfast._rows.gram_spectrum import gram_eigenpairs
 from mlfast._rows.lapack import (
     EPSILON,
     Floats,
-    eigenpairs,
     orthonormal,
     reciprocal,
     svd,
 )
 from mlfast._rows.matrix import DenseMatrix
 from mlfast._rows.passes import LocalPasses, Passes
-from mlfast._rows.summaries import Moments
+from mlfast._rows.summaries import Moments, Scatter
+from mlfast._rows.whole_numbers import whole_number_scatter
 
 _SINGLE_WIDTH = 24
 _LEAST_ITERATED_SIZE = 400
 _MOST_SPARSE_PRODUCTS = 20_000
+_MOST_FACTORED_SIZE = 4000
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,14 @@ class Request:
     """How many axes, or how to tell that from all sums of squares."""
     tol: float
     rng: Callable[[], np.random.Generator]
+    threads: int = 1
 
     @property
     def known_count(self) -> int | None:
         return None if callable(self.count) else self.count
+
+    def eigenpairs(self, gram: Floats) -> tuple[Floats, Floats]:
+        return gram_eigenpairs(gram, self.known_count or None, self.threads)
 
     def count_for(self, squares: Floats) -> int:
         return self.count(squares) if callable(self.count) else self.count
@@ -84,14 +90,29 @@ def _least_wanted(squares: Floats, count: int, total: float, rank: int) -> float
     return (total - float(squares[:count].sum())) / (rank - count)
 
 
+def _scatters(passes: Passes) -> Iterator[tuple[Scatter, bool]]:
+    """Yield the cheapest first, with whether its products were rounded to float32."""
+    if isinstance(passes, LocalPasses) and isinstance(passes.matrix, DenseMatrix):
+        exact = whole_number_scatter(passes.matrix)
+        if exact is not None:
+            yield exact, False
+            return
+    if passes.extent.is_single and passes.extent.columns >= _SINGLE_WIDTH:
+        yield passes.scatter(True), True
+    yield passes.scatter(False), False
+
+
 def _from_scatter(passes: Passes, request: Request) -> Axes:
     extent = passes.extent
-    may_be_single = extent.is_single and extent.columns >= _SINGLE_WIDTH
-    for single in (True, False) if may_be_single else (False,):
-        scatter = passes.scatter(single)
+    for scatter, single in _scatters(passes):
         total = float(scatter.products.trace())
         rank = int(np.count_nonzero(scatter.products.diagonal() > 0))
-        squares, vectors = eigenpairs(scatter.products, request.known_count or None)
+        if single and (request.known_count or 0) >= rank > 0:
+            # No column varies less than the last axis, so one may tell the outcome.
+            columns = np.sort(scatter.products.diagonal())[::-1]
+            if not _is_resolved(columns[rank - 1], columns, total, len(columns), True):
+                continue
+        squares, vectors = request.eigenpairs(scatter.products)
         squares[rank:] = 0
         count = request.count_for(np.maximum(squares, 0))
         least = _least_wanted(squares, count, total, rank)
@@ -123,7 +144,7 @@ def _from_row_gram(passes: LocalPasses, request: Request) -> Axes:
             gram = matrix.row_gram(mean, typical)
         else:
             gram = _sparse_row_gram(passes, mean)
-        squares, mixes = eigenpairs(gram, request.known_count or None)
+        squares, mixes = request.eigenpairs(gram)
         squares[size - 1 :] = 0  # centring takes one dimension
         count = request.count_for(np.maximum(squares, 0))
         least = _least_wanted(squares, count, total, size - 1)
@@ -196,12 +217,27 @@ def _from_products(passes: Passes, request: Request, is_wide: bool) -> Axes | No
     squares, vectors, converged = krylov.leading_eigenpairs(
         multiply, size, count, block, tol, most, request.rng()
     )
-    is_resolved = _is_resolved(squares[-1], squares, total, size, single=False)
-    if not (converged and is_resolved) and (not extent.is_sparse or size <= 4000):
+    if not converged and (not extent.is_sparse or size <= _MOST_FACTORED_SIZE):
         return None
     if is_wide and isinstance(passes, LocalPasses):
         vectors = _unmix(passes, vectors, mean)
-        if not is_resolved:
+        if not _is_resolved(squares[-1], squares, total, size, single=False):
             vectors = orthonormal(vectors)
     squares = np.maximum(squares, 0)
-    return Axes(mean, squares, vectors, max(total - squares.sum(), 0), converged)
+    rest = _rest(passes, moments, squares, vectors)
+    return Axes(mean, squares, vectors, rest, converged)
+
+
+def _rest(passes: Passes, moments: Moments, squares: Floats, vectors: Floats) -> float:
+    """Return the sum of squares off the axes."""
+    totals = moments.squares[0]
+    rests = totals - squares @ vectors**2
+    if rests.sum() < 1e-8 * totals.sum():
+        # Columns in large units lie along the axes, and their rests are only rounding.
+        lost = np.argsort(-totals, kind="stable")[: len(vectors)]
+        off = -vectors[:, lost].T @ vectors
+        off[np.arange(len(lost)), lost] += 1
+        off -= off @ vectors.T @ vectors
+        images = passes.gram_product(off, moments.means[0])
+        rests[lost] = np.einsum("kj,kj->k", off, images)
+    return max(float(rests.sum()), 0.0)

@@ -18,10 +18,13 @@ from mlfast._base.matrices import (
     checked_answer,
     dense_matrix,
     fitting,
+    require_finite_rows,
     require_shape,
 )
 from mlfast._base.threads import thread_count
 from mlfast._base.warn import warn
+from mlfast._kernels.rows import predict
+from mlfast._kernels.rows.panel import Rows
 from mlfast._rows.lapack import EPSILON, Floats, one_blas_thread
 from mlfast._rows.matrix import DenseMatrix, Matrix
 from mlfast._rows.passes import LocalPasses
@@ -29,6 +32,9 @@ from mlfast._rows.principal import Request, principal_axes
 from mlfast.decomposition._dimension import count_for_share, likeliest_count
 
 _SCORED_VALUES = 1 << 17
+# Fewer outputs leave the projection's lanes idle; fewer rows do not repay its table.
+_PROJECTED_OUTPUTS = 8
+_PROJECTED_ROWS = 32
 
 
 class PCA(Estimator, decomposition.PCA):
@@ -69,17 +75,15 @@ class PCA(Estimator, decomposition.PCA):
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Find the components, and return the rows' coordinates along them."""
-        return self._fit(X).transform(X)
+        if self._hand_over_cause(X) is not None:
+            return self._fit(X).transform(X)
+        checked: list[Any] = []  # so that X is converted only once
+        return self._fit(X, checked_out=checked)._transform(*checked)
 
     @fitted_method
     def transform(self, X: Any) -> NDArray[Any]:
         """Return the rows' coordinates along the components."""
-        matrix, is_single = check_matrix(self, X, reset=False, is_multiplied=True)
-        axes = self.components_
-        single = is_single and axes.dtype == np.float32
-        if self.whiten:
-            axes = axes / self._deviations()[:, None]
-        return self._project(matrix, axes, single)
+        return self._transform(*check_matrix(self, X, reset=False, is_multiplied=True))
 
     @fitted_method
     def inverse_transform(self, X: Any) -> NDArray[Any]:
@@ -96,8 +100,7 @@ class PCA(Estimator, decomposition.PCA):
         single = X.dtype == axes.dtype == np.float32
         if self.whiten:
             axes = axes * self._deviations()[:, None]
-        matrix, mean = dense_matrix(X, thread_count()), self._mean()
-        return checked_answer(self, matrix, matrix.combine(axes, mean, single))
+        return self._combine(dense_matrix(X, thread_count()), axes, single)
 
     @fitted_method
     def get_covariance(self) -> NDArray[Any]:
@@ -126,7 +129,7 @@ class PCA(Estimator, decomposition.PCA):
             part = np.einsum("ik,ik,k->i", along, along, 1 / variances)
             if noise:
                 # Taken as a difference of rows, since one of squares would cancel.
-                off = DenseMatrix(along, rows.threads).combine(axes, self._mean())[0]
+                off = self._combine(DenseMatrix(along, rows.threads), axes, False)
                 off -= rows.values
                 part += np.einsum("ij,ij->i", off, off) / noise
             distances[start : start + step] = part
@@ -139,15 +142,21 @@ class PCA(Estimator, decomposition.PCA):
         """Return the rows' mean log-likelihood."""
         return float(self.score_samples(X).mean(dtype=np.float64))
 
-    def _fit_natively(self, X: Any, y: Any) -> None:
+    def _fit_natively(
+        self, X: Any, y: Any, checked_out: list[Any] | None = None
+    ) -> None:
         matrix, is_single = check_matrix(self, X, reset=True)
+        if checked_out is not None:
+            checked_out += matrix, is_single
         rows, most = matrix.shape[0], min(matrix.shape)
         if matrix.is_sparse and self.svd_solver in ("full", "randomized"):
             raise TypeError(
                 'PCA only support sparse inputs with the "arpack" and "covariance_eigh"'
                 f' solvers, while "{self.svd_solver}" was passed.'
             )
-        request = Request(self._count(matrix), self.tol, self._generator)
+        request = Request(
+            self._count(matrix), self.tol, self._generator, matrix.threads
+        )
         with fitting(self, matrix):
             axes = principal_axes(LocalPasses(matrix, is_single=is_single), request)
         if not axes.converged:
@@ -208,16 +217,48 @@ class PCA(Estimator, decomposition.PCA):
     def _mean(self) -> Floats:
         return np.ascontiguousarray(self.mean_, np.float64)
 
+    def _transform(self, matrix: Matrix, is_single: bool) -> NDArray[Any]:
+        axes = self.components_
+        single = is_single and axes.dtype == np.float32
+        if self.whiten:
+            axes = axes / self._deviations()[:, None]
+        return self._project(matrix, axes, single)
+
     def _project(
         self, matrix: Matrix, axes: NDArray[Any], single: bool
     ) -> NDArray[Any]:
-        found = matrix.answer(
-            axes if len(axes) else np.zeros((1, matrix.shape[1])),
-            np.zeros(len(axes) or 1),
-            shift=self._mean(),
-            single=single,
-        )
-        return checked_answer(self, matrix, found)[:, : len(axes)]
+        if not len(axes):
+            require_finite_rows(self, matrix)
+            return np.empty((matrix.shape[0], 0), np.float32 if single else np.float64)
+        return self._product(matrix, self._mean(), axes.T, np.zeros(len(axes)), single)
+
+    def _combine(
+        self, matrix: Matrix, axes: NDArray[Any], single: bool
+    ) -> NDArray[Any]:
+        if not len(axes):
+            mean = self._mean().astype(np.float32 if single else np.float64)
+            return np.tile(mean, (matrix.shape[0], 1))
+        return self._product(matrix, None, axes, self._mean(), single)
+
+    def _product(
+        self,
+        matrix: Matrix,
+        shift: Floats | None,
+        table: NDArray[Any],
+        offsets: Floats,
+        single: bool,
+    ) -> NDArray[Any]:
+        """Return (X - shift) @ table + offsets."""
+        if (
+            not matrix.is_sparse
+            and matrix.shape[0] >= _PROJECTED_ROWS
+            and len(offsets) >= _PROJECTED_OUTPUTS
+        ):
+            rows, table = Rows(matrix.values, shift), np.asarray(table, np.float64)
+            found = predict.project(rows, table, offsets, single, matrix.threads)
+        else:
+            found = matrix.answer(table.T, offsets, shift=shift, single=single)
+        return checked_answer(self, matrix, found)
 
     def _deviations(self) -> Floats:
         """A direction without variance holds only rounding, which stays that small."""

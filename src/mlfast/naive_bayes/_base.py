@@ -13,10 +13,12 @@ from mlfast._base.targets import check_single_classes
 from mlfast._base.warn import warn
 from mlfast._base.weights import check_weights
 from mlfast._rows.lapack import Floats
-from mlfast._rows.matrix import Indices, Matrix
+from mlfast._rows.matrix import DenseMatrix, Indices, Matrix
 from mlfast._sklearn.parameters import check_parameters
 
 _LEAST_ALPHA = 1e-10
+_SMALL_QUERY = 1 << 13
+_FLOAT64 = np.dtype(np.float64)
 
 
 class NaiveBayes(Estimator):
@@ -26,7 +28,6 @@ class NaiveBayes(Estimator):
         "classes_",
         "class_count_",
     )
-    _accepts_sparse: ClassVar[bool] = False
 
     def _add_batch(
         self, matrix: Any, is_single: bool, codes: Indices, weights: Floats | None
@@ -90,11 +91,29 @@ class NaiveBayes(Estimator):
         return accuracy(y, self.predict(X), sample_weight)
 
     def _answer(self, X: Any, answer: str) -> NDArray[Any]:
-        matrix, is_single = self._check_matrix(X, reset=False)
+        # The general checks would take longer than the answer to a small, plain array.
+        if (
+            type(X) is np.ndarray
+            and 0 < X.size <= _SMALL_QUERY
+            and X.dtype.kind in "fiub"
+            and self._has_fitted_columns(X.shape)
+        ):
+            is_single = X.dtype.char == "f"
+            matrix: Matrix = DenseMatrix(X.astype(_FLOAT64), 1)
+        else:
+            matrix, is_single = self._check_matrix(X, reset=False)
         return checked_answer(self, matrix, self._scores(matrix, is_single, answer))
 
+    def _has_fitted_columns(self, shape: tuple[int, ...]) -> bool:
+        """Whether an X of this shape and without column names matches the fit."""
+        return (
+            len(shape) == 2
+            and shape[1] == self.n_features_in_
+            and "feature_names_in_" not in self.__dict__
+        )
+
     def _check_matrix(self, X: Any, reset: bool) -> tuple[Matrix, bool]:
-        return check_matrix(self, X, reset=reset, accept_sparse=self._accepts_sparse)
+        return check_matrix(self, X, reset=reset, accept_sparse=False)
 
     def _take_classes(self, classes: Any) -> None:
         if "classes_" not in self.__dict__:

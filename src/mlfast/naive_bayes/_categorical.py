@@ -1,5 +1,7 @@
 """Naive Bayes on columns of category numbers."""
 
+import itertools
+import operator
 from typing import Any
 
 import numpy as np
@@ -33,7 +35,9 @@ class CategoricalNB(DiscreteNaiveBayes, naive_bayes.CategoricalNB):
         *DiscreteNaiveBayes._fitted_attributes,
         "category_count_",
         "n_categories_",
+        "_joined",
     )
+    _unsaved_attributes = ("_joined",)
 
     def _add_batch(
         self,
@@ -60,9 +64,22 @@ class CategoricalNB(DiscreteNaiveBayes, naive_bayes.CategoricalNB):
         totals = np.add.reduceat(smoothed, starts[:-1], axis=1)
         logs = np.log(smoothed) - np.log(totals).repeat(sizes, axis=1)
         self.n_categories_ = sizes
-        spans = list(map(slice, starts[:-1].tolist(), starts[1:].tolist()))
-        self.category_count_ = [table[:, span] for span in spans]
-        self.feature_log_prob_ = [logs[:, span] for span in spans]
+        self.category_count_ = _split(table, starts)
+        self._keep_logs(np.ascontiguousarray(logs.T), starts)
+
+    def _keep_logs(self, table: Floats, starts: Indices) -> None:
+        """Show the kernel's table as views, so that edits to them reach it."""
+        self.feature_log_prob_ = _split(table.T, starts)
+        self._joined = tuple(self.feature_log_prob_), table, starts
+
+    def _logs(self) -> tuple[Floats, Indices]:
+        """Return a table with a row for each category, and each column's first row."""
+        parts = self.feature_log_prob_
+        views, table, starts = self.__dict__.get("_joined", ((), None, None))
+        if len(parts) == len(views) and all(map(operator.is_, parts, views)):
+            return table, starts
+        table = np.concatenate(parts, axis=1, dtype=np.float64).T
+        return np.ascontiguousarray(table), _starts([len(part[0]) for part in parts])
 
     def _category_counts(self, matrix: DenseMatrix) -> NDArray[np.int64]:
         sizes = np.maximum(
@@ -100,16 +117,14 @@ class CategoricalNB(DiscreteNaiveBayes, naive_bayes.CategoricalNB):
     def _scores(
         self, matrix: DenseMatrix, is_single: bool, answer: str
     ) -> tuple[NDArray[Any], bool]:
-        logs = self.feature_log_prob_
-        sizes = [part.shape[1] for part in logs]
-        table = np.concatenate(logs, axis=1, dtype=np.float64)
+        table, starts = self._logs()
         priors = np.ascontiguousarray(self.class_log_prior_, np.float64)
         found, is_finite = predict.categorical(
-            Rows(matrix.values), table.T, _starts(sizes), priors, answer, matrix.threads
+            Rows(matrix.values), table, starts, priors, answer, matrix.threads
         )
         if not is_finite:
             require_finite_rows(self, matrix)
-            greatest = self._greatest(matrix)
+            greatest, sizes = self._greatest(matrix), np.diff(starts)
             for column in np.flatnonzero(greatest >= sizes):
                 raise ValueError(
                     f"Column {column} holds the category {greatest[column]:.0f}, but "
@@ -124,6 +139,11 @@ class CategoricalNB(DiscreteNaiveBayes, naive_bayes.CategoricalNB):
             found = [part.shape for part in parts]
             if found != shapes or len(shapes) != self.n_features_in_:
                 raise ValueError("its tables do not match n_categories_.")
+        self._keep_logs(*self._logs())
+
+
+def _split(table: Floats, starts: Indices) -> list[Floats]:
+    return [table[:, start:end] for start, end in itertools.pairwise(starts.tolist())]
 
 
 def _starts(sizes: Any) -> Indices:

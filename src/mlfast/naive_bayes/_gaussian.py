@@ -47,18 +47,19 @@ class GaussianNB(NaiveBayes, naive_bayes.GaussianNB):
     ) -> None:
         moments = matrix.moments(len(self.classes_), codes, weights)
         dtype: Any = np.float32 if is_single else np.float64
-        if "_moments" in self.__dict__:
-            moments, dtype = Moments(*self._moments) + moments, self.theta_.dtype
+        if "class_count_" in self.__dict__:
+            earlier, dtype = self._earlier_moments(), self._stored_dtype()
+            moments = earlier + moments
         # In float64 and without the smoothing, so that no batch is rounded away.
         self._moments: tuple[Floats, ...] = (
             moments.weights,
             moments.means,
             moments.squares,
         )
-        self.epsilon_ = self.var_smoothing * moments.pooled().variances.max()
-        self.class_count_ = moments.weights.astype(dtype)
+        self.epsilon_: float = self.var_smoothing * moments.pooled().variances.max()
+        self.class_count_: NDArray[Any] = moments.weights.astype(dtype)
         self.theta_: NDArray[Any] = moments.means.astype(dtype)
-        self.var_ = (moments.variances + self.epsilon_).astype(dtype)
+        self.var_: NDArray[Any] = (moments.variances + self.epsilon_).astype(dtype)
         priors = moments.weights / moments.weights.sum()
         if self.priors is not None:
             priors = self._given_priors(self.priors)
@@ -66,19 +67,29 @@ class GaussianNB(NaiveBayes, naive_bayes.GaussianNB):
                 raise ValueError("The sum of the priors should be 1.")
         self.class_prior_ = priors.astype(dtype)
 
+    def _stored_dtype(self) -> Any:
+        return np.float32 if np.asarray(self.theta_).dtype == np.float32 else np.float64
+
+    def _earlier_moments(self) -> Moments:
+        """Return those of the batches so far, or of edited attributes."""
+        shown = self.class_count_, self.theta_, self.var_
+        if "_moments" in self.__dict__:
+            kept = Moments(*self._moments)
+            fitted = kept.weights, kept.means, kept.variances + self.epsilon_
+            dtype = self._stored_dtype()
+            if all(map(np.array_equal, shown, (part.astype(dtype) for part in fitted))):
+                return kept
+        weights, means, variances = (np.array(part, np.float64) for part in shown)
+        variances = np.maximum(variances - self.epsilon_, 0)
+        return Moments(weights, means, variances * weights[:, None])
+
     def _scores(
         self, matrix: DenseMatrix, is_single: bool, answer: str
     ) -> tuple[NDArray[Any], bool]:
-        variances = np.asarray(self.var_, np.float64)
-        if not variances.all():
-            # Without smoothing, a class's constant column is made very narrow.
-            # If all columns are constant, they say nothing and the priors decide.
-            least = 1e-30 * variances.max() or 1.0
-            variances = np.where(variances > 0, variances, least)
         return predict.gaussian(
             Rows(matrix.values),
             np.asarray(self.theta_, np.float64),
-            variances,
+            np.asarray(self.var_, np.float64),
             np.ascontiguousarray(self.class_prior_, np.float64),
             answer,
             is_single and self.theta_.dtype == np.float32,

@@ -6,19 +6,21 @@ from mlfast._kernels.rows.logarithms import log_complements, log_shares
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 131), (20, 1000)])
-@pytest.mark.parametrize("sign", [1, -1])
-def test_log_shares(shape, sign):
+@pytest.mark.parametrize("has_wholes", [False, True])
+def test_log_shares(shape, has_wholes):
     rng = np.random.default_rng(0)
     counts = rng.random(shape)
-    by_class, by_column, totals = (1 + rng.random(shape[i]) for i in (0, 1, 0))
-    found = log_shares(counts, sign, by_class, by_column, totals, 2)
-    expected = (sign * counts + by_class[:, None] + by_column) / totals[:, None]
+    wholes, smoothing, totals = (1 + rng.random(shape[i]) for i in (1, 1, 0))
+    found = log_shares(counts, wholes if has_wholes else None, smoothing, totals, 2)
+    expected = ((wholes - counts if has_wholes else counts) + smoothing) / totals[
+        :, None
+    ]
     assert_allclose(found, np.log(expected), atol=1e-15)
 
 
 def test_logs_over_the_whole_range():
     counts = np.r_[0, np.logspace(-320, 308, 999)]
-    found = log_shares(counts[None], 1, np.zeros(1), 0 * counts, np.ones(1), 1)
+    found = log_shares(counts[None], None, 0 * counts, np.ones(1), 1)
     assert_allclose(found[0], np.r_[-np.inf, np.log(counts[1:])], rtol=1e-15)
 
 

@@ -5,9 +5,8 @@ _Floats = NDArray[np.float64]
 
 def log_shares(
     counts: _Floats,
-    sign: float,
-    by_class: _Floats,
-    by_column: _Floats,
+    wholes: _Floats | None,
+    smoothing: _Floats,
     totals: _Floats,
     threads: int,
 ) -> _Floats: ...

@@ -22,10 +22,9 @@ cdef enum:
 
 cdef struct Job:
     const double* counts
-    const double* by_column
-    const double* by_class
+    const double* wholes
+    const double* smoothing
     const double* totals
-    double sign
     Py_ssize_t classes, width, task_columns
     double* out
 
@@ -34,10 +33,12 @@ cdef void take_logs(const Job* job, Py_ssize_t k, Py_ssize_t first, Py_ssize_t s
     cdef double[COLUMNS] values, logs
     cdef const double* counts = job.counts + k * job.width + first
     cdef double* out = job.out + first * job.classes + k
-    cdef double total = log(job.totals[k])
     cdef Py_ssize_t j, classes = job.classes
+    cdef double total = job.totals[k], log_total = log(total)
     for j in range(size):
-        values[j] = job.sign * counts[j] + job.by_class[k] + job.by_column[first + j]
+        values[j] = counts[j] if job.wholes == NULL else job.wholes[first + j] - counts[j]
+    for j in range(size):
+        values[j] += job.smoothing[first + j]
     for j in range(size, COLUMNS):
         values[j] = 1
     for j from 0 <= j < size by WIDE_LANES:
@@ -45,7 +46,8 @@ cdef void take_logs(const Job* job, Py_ssize_t k, Py_ssize_t first, Py_ssize_t s
     for j in range(size):
         if not DBL_MIN <= values[j] <= DBL_MAX / 2:
             logs[j] = log(values[j])
-        out[j * classes] = logs[j] - total
+        # Two routines take the logarithms, and a certainty must not show their rounding.
+        out[j * classes] = 0 if values[j] == total > 0 else logs[j] - log_total
 
 
 cdef int fill_block(void* context, Py_ssize_t task, int worker) noexcept nogil:
@@ -59,23 +61,25 @@ cdef int fill_block(void* context, Py_ssize_t task, int worker) noexcept nogil:
 
 def log_shares(
     const double[:, ::1] counts,
-    double sign,
-    const double[::1] by_class,
-    const double[::1] by_column,
+    const double[::1] wholes,
+    const double[::1] smoothing,
     const double[::1] totals,
     int threads,
 ):
-    """Return log((sign * counts + by_class + by_column) / totals), in Fortran order."""
+    """Return log((counts + smoothing) / totals), in Fortran order.
+
+    Given each column's `wholes`, take what they exceed the counts by.
+    """
     cdef Job job
     job.classes, job.width = counts.shape[0], counts.shape[1]
-    if not (
-        by_class.shape[0] == totals.shape[0] == job.classes and by_column.shape[0] == job.width
+    if totals.shape[0] != job.classes or smoothing.shape[0] != job.width or (
+        wholes is not None and wholes.shape[0] != job.width
     ):
         raise ValueError("The shapes of the fitted attributes do not match.")
     result = np.empty((job.width, job.classes))
     cdef double[:, ::1] out = result
-    job.counts, job.sign, job.totals, job.out = &counts[0, 0], sign, &totals[0], &out[0, 0]
-    job.by_class, job.by_column = &by_class[0], &by_column[0]
+    job.counts, job.totals, job.out = &counts[0, 0], &totals[0], &out[0, 0]
+    job.wholes, job.smoothing = &wholes[0] if wholes is not None else NULL, &smoothing[0]
     job.task_columns = COLUMNS * (1 + TASK_VALUES // (COLUMNS * job.classes))
     run(fill_block, &job, block_count(job.width, job.task_columns), threads)
     return result.T

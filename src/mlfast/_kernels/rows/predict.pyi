@@ -18,6 +18,9 @@ def linear(
     threads: int,
     out: _Floats | None = None,
 ) -> _Answer: ...
+def project(
+    rows: Rows, table: _Floats, offsets: _Floats, single: bool, threads: int
+) -> _Answer: ...
 def squared_lengths(rows: Rows, factors: _Floats, threads: int) -> _Floats: ...
 def gaussian(
     rows: Rows,
@@ -32,6 +35,21 @@ def categorical(
     rows: Rows,
     table: _Floats,
     starts: NDArray[np.intp],
+    intercept: _Floats,
+    answer: str,
+    threads: int,
+) -> _Answer: ...
+def few_rows(
+    rows: Rows, table: _Floats, intercept: _Floats, answer: str
+) -> _Answer: ...
+def sparse_rows(
+    values: NDArray[Any],
+    columns: NDArray[Any],
+    starts: NDArray[Any],
+    width: int,
+    threshold: float | None,
+    needs_order: bool,
+    table: _Floats,
     intercept: _Floats,
     answer: str,
     threads: int,

@@ -6,21 +6,27 @@ function also tells whether all scores were finite, which they are not if X is n
 
 import numpy as np
 
-from libc.math cimport M_PI, NAN, log
+from libc.float cimport DBL_MIN
+from libc.math cimport M_PI, log
+from libc.stdint cimport int32_t, int64_t
 
 from mlfast._kernels.rows.panel cimport (
     PANEL, Ahead, Layout, Rows, Slots, fetch_line, load_panel, new_slots, panel_stride,
     round_up, rows_ahead, rows_per_task
 )
+from mlfast._kernels.rows.projection cimport project_rows
 from mlfast._kernels.rows.softmax cimport exponentiate, lower_scores, scale_scores
+from mlfast._kernels.rows.terms cimport (
+    Table, Unverified, add_category_row, add_dense_row, add_sparse_row, index_at
+)
 from mlfast._kernels.rows.tiles cimport (
     add_scores, padded, read_scores, start_scores, write_scores
 )
 from mlfast._kernels.runtime.elementary cimport log_doubles
 from mlfast._kernels.runtime.mlfast_pool cimport block_count, run, stopping
 from mlfast._kernels.runtime.simd cimport (
-    WIDE_LANES, below_doubles, choose_doubles, load_doubles, max_doubles, splat_doubles,
-    store_doubles, vdouble
+    WIDE_LANES, below_doubles, choose_doubles, load_doubles, max_doubles, min_doubles,
+    splat_doubles, store_doubles, vdouble
 )
 from mlfast._kernels.runtime.simd_wide cimport add_four_sums, add_product, sum_of_lanes
 
@@ -29,6 +35,8 @@ cdef enum Model:
     LINEAR
     GAUSSIAN
     CATEGORICAL
+    FEW_ROWS
+    SPARSE
 
 cdef enum Answer:
     SCORES
@@ -52,13 +60,15 @@ cdef struct Job:
     # One more than the outputs where a single score stands against a class with zero.
     Py_ssize_t columns
     const double* intercept
-    const double* values  # given scores, coefficients, means or a table of categories
+    const double* values  # given scores, coefficients or means
     const double* curvatures
+    Table table
     const Py_ssize_t* starts  # each feature's first category in the table
+    Unverified compressed
     double* scratch
     Py_ssize_t scratch_size
     void* out
-    bint single, finite
+    bint single, finite, malformed
 
 
 cdef void add_gaussian(
@@ -81,27 +91,19 @@ cdef void add_gaussian(
             add_four_sums(scores + k * PANEL + first, sums[0], sums[1], sums[2], sums[3])
 
 
-cdef void add_categorical(
-    const Job* job, const double* panel, Py_ssize_t count, double* scores
+cdef void add_from_table(
+    Job* job, const double* panel, Py_ssize_t first, Py_ssize_t count, double* scores
 ) noexcept nogil:
-    cdef Py_ssize_t length = round_up(job.outputs, WIDE_LANES), i, j, k, lane
-    cdef double[WIDE_LANES] lanes
-    cdef double value
-    cdef vdouble total
+    cdef Py_ssize_t i
+    cdef const double* row
     for i in range(count):
-        for k from 0 <= k < length by WIDE_LANES:
-            total = splat_doubles(0)
-            for j in range(job.layout.width):
-                value = panel[i * job.stride + j]
-                if -1 < value < job.starts[j + 1] - job.starts[j]:
-                    total += load_doubles(
-                        job.values + (job.starts[j] + <Py_ssize_t>value) * length + k
-                    )
-                else:
-                    total = splat_doubles(NAN)
-            store_doubles(lanes, total)
-            for lane in range(min(job.outputs - k, <Py_ssize_t>WIDE_LANES)):
-                scores[(k + lane) * PANEL + i] += lanes[lane]
+        row = panel + i * job.stride
+        if job.model == CATEGORICAL:
+            add_category_row(&job.table, job.starts, row, job.layout.width, scores + i)
+        elif job.model == FEW_ROWS:
+            add_dense_row(&job.table, row, scores + i)
+        elif not add_sparse_row(&job.table, &job.compressed, first + i, scores + i):
+            job.malformed = True
 
 
 cdef void best_class(double* scores, Py_ssize_t columns) noexcept nogil:
@@ -156,21 +158,22 @@ cdef int answer_block(void* context, Py_ssize_t task, int worker) noexcept nogil
     cdef vdouble zero = splat_doubles(0), probe = zero
     cdef Ahead ahead
     for first from task * job.task_rows <= first < end by PANEL:
-        if first % (16 * PANEL) == 15 * PANEL and stopping():
+        if job.malformed or (first % (16 * PANEL) == 15 * PANEL and stopping()):
             break
         count = min(end - first, <Py_ssize_t>PANEL)
         if job.model == GIVEN:
             read_scores(job.values + first * outputs, count, outputs, scores)
         else:
+            start_scores(job.intercept, outputs, scores)
+        if job.layout != NULL:
             load_panel(job.layout, NULL, first, count, panel, job.stride)
             ahead = rows_ahead(job.layout, first + PANEL, PANEL)
-            start_scores(job.intercept, outputs, scores)
         if job.model == LINEAR:
             add_scores(panel, count, job.stride, job.values, outputs, scores, &ahead)
         elif job.model == GAUSSIAN:
             add_gaussian(job, panel, count, scores, &ahead)
-        elif job.model == CATEGORICAL:
-            add_categorical(job, panel, count, scores)
+        elif job.model != GIVEN:
+            add_from_table(job, panel, first, count, scores)
         # One output shows any value of a row that is not finite: 0 * inf is NaN.
         for i from 0 <= i < PANEL by WIDE_LANES:
             probe += load_doubles(scores + i) * zero
@@ -189,6 +192,7 @@ cdef tuple answer_rows(
     cdef float[:, ::1] singles
     cdef double[:, ::1] doubles
     job.answer, job.single, job.finite = ANSWERS[answer], single, True
+    job.malformed = False
     job.columns = job.outputs + (against_zero and job.answer != SCORES)
     if job.answer == CLASS:
         classes = result = np.empty(job.count, np.intp)
@@ -199,7 +203,10 @@ cdef tuple answer_rows(
     else:
         doubles = result = np.empty((job.count, job.columns)) if out is None else out
         job.out = &doubles[0, 0]
-    job.task_rows = rows_per_task(job.count, (job.stride + 8) * (2 + job.outputs) // 3, 1)
+    cdef Py_ssize_t length = job.stride
+    if job.model == SPARSE:
+        length = job.compressed.entries // job.count
+    job.task_rows = rows_per_task(job.count, (length + 8) * (2 + job.outputs) // 3, 1)
     cdef Py_ssize_t tasks = block_count(job.count, job.task_rows)
     cdef Py_ssize_t height = min(round_up(job.count, 4), <Py_ssize_t>PANEL)
     cdef Slots scratch = new_slots(min(threads, tasks), PANEL * job.columns + height * job.stride)
@@ -239,6 +246,26 @@ def linear(
     return answer_rows(&job, answer, against_zero, single, threads, out)
 
 
+def project(
+    Rows rows not None,
+    const double[:, :] table,
+    const double[::1] offsets,
+    bint single,
+    int threads,
+):
+    """Return rows @ table + offsets. With `single`, products and result are float32."""
+    cdef float[:, ::1] singles
+    cdef double[:, ::1] doubles
+    if table.shape[0] != rows.layout.width or table.shape[1] != offsets.shape[0]:
+        raise ValueError("The shapes of the fitted attributes do not match X.")
+    result = np.empty((rows.layout.count, table.shape[1]), np.float32 if single else np.float64)
+    if single:
+        singles = result
+        return result, project_rows(&rows.layout, table, &offsets[0], &singles[0, 0], threads)
+    doubles = result
+    return result, project_rows(&rows.layout, table, &offsets[0], &doubles[0, 0], threads)
+
+
 def squared_lengths(Rows rows not None, factors, int threads):
     """Return rows**2 @ factors.T."""
     cdef Job job
@@ -250,6 +277,43 @@ def squared_lengths(Rows rows not None, factors, int threads):
     return answer_rows(&job, "scores", False, False, threads)[0]
 
 
+cdef void take_curvatures(const Job* job, double* variances, double* constants) noexcept:
+    """Turn padded variances into factors of squares, and add the densities' constants."""
+    cdef Py_ssize_t stride = job.stride, width = job.layout.width, k, j, i
+    cdef vdouble low = splat_doubles(1), high = splat_doubles(0), variance, product, total
+    cdef double[WIDE_LANES] lows, highs
+    cdef double* row
+    for j from 0 <= j < job.outputs * stride by WIDE_LANES:
+        high = max_doubles(load_doubles(variances + j), high)
+    for k in range(job.outputs):
+        for j in range(width, stride):
+            variances[k * stride + j] = 1
+    for j from 0 <= j < job.outputs * stride by WIDE_LANES:
+        low = min_doubles(load_doubles(variances + j), low)
+    store_doubles(lows, low)
+    store_doubles(highs, high)
+    for i in range(WIDE_LANES):
+        lows[0], highs[0] = min(lows[0], lows[i]), max(highs[0], highs[i])
+    # Without smoothing, a class's constant column is made very narrow. If all columns
+    # are constant, they say nothing and the priors decide.
+    cdef vdouble least = splat_doubles(max(1e-30 * highs[0], DBL_MIN) if highs[0] else 1)
+    # One row's answer would notice a logarithm for each variance, so they share one.
+    cdef Py_ssize_t shared = WIDE_LANES * (8 if 1e-36 < lows[0] and highs[0] < 1e36 else 1)
+    for k in range(job.outputs):
+        row, total = variances + k * stride, splat_doubles(0)
+        for j from 0 <= j < stride by shared:
+            product = splat_doubles(1)
+            for i from j <= i < min(j + shared, stride) by WIDE_LANES:
+                variance = load_doubles(row + i)
+                variance = choose_doubles(
+                    below_doubles(variance, splat_doubles(DBL_MIN)), least, variance
+                )
+                store_doubles(row + i, splat_doubles(-0.5) / variance)
+                product *= variance
+            total += log_doubles(product)
+        constants[k] -= (sum_of_lanes(total) + width * log(2 * M_PI)) / 2
+
+
 def gaussian(
     Rows rows not None, means, variances, priors, str answer, bint single, int threads
 ):
@@ -258,27 +322,24 @@ def gaussian(
     start(&job, GAUSSIAN, rows, priors)
     cdef Slots centres = parameters(&job, means), factors = parameters(&job, variances)
     cdef Slots constants = new_slots(1, job.outputs)
-    cdef Py_ssize_t k, j
-    cdef double product, variance
+    cdef Py_ssize_t k
     for k in range(job.outputs):
-        # A running product needs few logarithms, which one row's answer would notice.
-        constants.first[k], product = log(job.intercept[k]), 1
-        for j in range(rows.layout.width):
-            variance = factors.first[k * job.stride + j]
-            factors.first[k * job.stride + j] = -0.5 / variance
-            if 1e-150 < product * variance < 1e150:
-                product *= 2 * M_PI * variance
-            else:
-                constants.first[k] -= log(2 * M_PI * variance) / 2 + log(product) / 2
-                product = 1
-        constants.first[k] -= log(product) / 2
+        constants.first[k] = log(job.intercept[k])
+    take_curvatures(&job, factors.first, constants.first)
     job.values, job.curvatures, job.intercept = centres.first, factors.first, constants.first
     return answer_rows(&job, answer, False, single, threads)
 
 
+cdef int take_table(Job* job, const double[:, ::1] table, Py_ssize_t height) except -1:
+    if table.shape[0] != height or table.shape[1] != job.outputs:
+        raise ValueError("The shapes of the fitted attributes do not match X.")
+    job.table = Table(&table[0, 0], height, job.outputs)
+    return 0
+
+
 def categorical(
     Rows rows not None,
-    const double[:, :] table,
+    table,
     const Py_ssize_t[::1] starts,
     intercept,
     str answer,
@@ -287,17 +348,76 @@ def categorical(
     """Answer from the sum of table[starts[j] + row[j]]; NaN for an unknown category."""
     cdef Job job
     start(&job, CATEGORICAL, rows, intercept)
-    if starts.shape[0] != rows.layout.width + 1 or table.shape[1] != job.outputs:
+    if starts.shape[0] != rows.layout.width + 1:
         raise ValueError("The shapes of the fitted attributes do not match X.")
-    cdef Slots values = padded(table, round_up(job.outputs, WIDE_LANES))
-    job.values, job.starts = values.first, &starts[0]
+    take_table(&job, table, starts[rows.layout.width])
+    job.starts = &starts[0]
     return answer_rows(&job, answer, False, False, threads)
+
+
+def few_rows(Rows rows not None, table, intercept, str answer):
+    """Answer from the scores rows @ table + intercept, without copying the table."""
+    cdef Job job
+    start(&job, FEW_ROWS, rows, intercept)
+    take_table(&job, table, rows.layout.width)
+    return answer_rows(&job, answer, False, False, 1)
+
+
+cdef const void* first_index(indices) except? NULL:
+    cdef const int32_t[::1] short_ones
+    cdef const int64_t[::1] long_ones
+    if indices.itemsize == 8:
+        long_ones = indices
+        return &long_ones[0]
+    short_ones = indices
+    return &short_ones[0]
+
+
+def sparse_rows(
+    values,
+    columns,
+    starts,
+    Py_ssize_t width,
+    threshold,
+    bint needs_order,
+    table,
+    const double[::1] intercept,
+    str answer,
+    int threads,
+):
+    """Answer from the scores rows @ table + intercept, for aligned arrays of CSR.
+
+    With a threshold, a value counts as whether it exceeds that. The indices are verified
+    on the way. The answer is None if they are wrong, or with `needs_order` do not rise.
+    """
+    cdef Job job
+    cdef const float[::1] singles
+    cdef const double[::1] doubles
+    cdef Unverified* rows = &job.compressed
+    job.model, job.layout, job.stride, job.count = SPARSE, NULL, 0, len(starts) - 1
+    job.outputs, job.intercept = intercept.shape[0], &intercept[0]
+    take_table(&job, table, width)
+    rows.single, rows.entries = values.itemsize == 4, len(values)
+    if rows.single:
+        singles = values
+        rows.values = &singles[0]
+    else:
+        doubles = values
+        rows.values = &doubles[0]
+    rows.columns, rows.long_columns = first_index(columns), columns.itemsize == 8
+    rows.starts, rows.long_starts = first_index(starts), starts.itemsize == 8
+    rows.binarize, rows.threshold = threshold is not None, threshold or 0.0
+    rows.needs_order = needs_order
+    if job.count < 1 or len(columns) != rows.entries or index_at(rows.starts, rows.long_starts, 0):
+        return None, False
+    found = answer_rows(&job, answer, False, False, threads)
+    return (None, False) if job.malformed else found
 
 
 def from_scores(
     const double[:, ::1] scores, str answer, bint against_zero, bint single, int threads
 ):
     cdef Job job
-    job.model, job.values, job.stride = GIVEN, &scores[0, 0], 0
+    job.model, job.layout, job.values, job.stride = GIVEN, NULL, &scores[0, 0], 0
     job.count, job.outputs = scores.shape[0], scores.shape[1]
     return answer_rows(&job, answer, against_zero, single, threads)

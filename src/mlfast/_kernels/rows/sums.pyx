@@ -1,8 +1,9 @@
-"""Sums of dense rows by class: of values, of squares, and of categories."""
+"""Sums of dense rows by class, of values, squares or categories; and surveys of rows."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
 
 from mlfast._kernels.rows.panel cimport (
     PANEL, Ahead, Layout, Rows, Slots, fetch_line, load_panel, new_slots, panel_stride,
@@ -11,9 +12,10 @@ from mlfast._kernels.rows.panel cimport (
 from mlfast._kernels.rows.tiles cimport padded
 from mlfast._kernels.runtime.mlfast_pool cimport Task, block_count, run, stopping
 from mlfast._kernels.runtime.simd cimport (
-    WIDE_LANES, load_doubles, max_doubles, min_doubles, splat_doubles, store_doubles, vdouble
+    WIDE_LANES, abs_doubles, load_doubles, max_doubles, min_doubles, splat_doubles,
+    store_doubles, vdouble
 )
-from mlfast._kernels.runtime.simd_wide cimport add_product
+from mlfast._kernels.runtime.simd_wide cimport add_product, sum_of_lanes
 
 
 cdef struct Job:
@@ -23,6 +25,7 @@ cdef struct Job:
     Py_ssize_t classes, stride, task_rows
     const double* origins
     const Py_ssize_t* starts
+    double limit
     double* panels
     Py_ssize_t panel_size
     double* sums
@@ -85,6 +88,28 @@ cdef int find_ranges(void* context, Py_ssize_t task, int worker) noexcept nogil:
             store_doubles(ends + j, low)
             store_doubles(ends + stride + j, high)
             store_doubles(ends + 2 * stride + j, probe)
+    return 0
+
+
+cdef int add_fractions(void* context, Py_ssize_t task, int worker) noexcept nogil:
+    """Sum how far values are from the whole numbers within the limit, until one is."""
+    cdef const Job* job = <Job*>context
+    cdef Py_ssize_t end = min((task + 1) * job.task_rows, job.layout.count), first, count, j
+    cdef double* panel = job.panels + worker * job.panel_size
+    cdef vdouble limit = splat_doubles(job.limit), total = splat_doubles(0), size
+    cdef vdouble rounder = splat_doubles(4503599627370496.0)  # 2**52 has no fraction bits
+    cdef Ahead ahead
+    for first from task * job.task_rows <= first < end by PANEL:
+        count = min(end - first, <Py_ssize_t>PANEL)
+        load_panel(job.layout, NULL, first, count, panel, job.stride)
+        ahead = rows_ahead(job.layout, first + PANEL, PANEL)
+        for j from 0 <= j < count * job.stride by WIDE_LANES:
+            fetch_line(&ahead)
+            size = abs_doubles(load_doubles(panel + j))
+            total += abs_doubles(min_doubles(size + rounder - rounder, limit) - size)
+        if sum_of_lanes(total) != 0 or stopping():
+            break
+    job.sums[task * job.sums_size] = sum_of_lanes(total)
     return 0
 
 
@@ -176,6 +201,29 @@ def column_ranges(Rows rows not None, int threads):
         as_array(ends.first, ends.count, width, ends.size).min(axis=0) + probe,
         as_array(ends.first + stride, ends.count, width, ends.size).max(axis=0) + probe,
     )
+
+
+def are_small_integers(Rows rows not None, double limit, int threads):
+    """Whether all values are whole numbers between -limit and limit."""
+    cdef Job job
+    job.limit = limit
+    cdef Slots fractions = sum_rows(&job, add_fractions, rows, None, None, 1, threads)
+    fractions.add_up()
+    return fractions.first[0] == 0
+
+
+def has_repeats(const int32_t[::1] columns, const int64_t[::1] starts, Py_ssize_t width):
+    """Whether a row of verified CSR names a column twice. It need not be sorted."""
+    cdef int64_t[::1] last_entries = np.full(width, -1, np.int64)
+    cdef Py_ssize_t i, entry, start
+    cdef bint found = False
+    with nogil:
+        for i in range(starts.shape[0] - 1):
+            start = starts[i]
+            for entry in range(start, starts[i + 1]):
+                found |= last_entries[columns[entry]] >= start
+                last_entries[columns[entry]] = entry
+    return found
 
 
 def category_counts(
