@@ -129,7 +129,9 @@ def stock_logistic(enters: Enters, solver: str, **options: Any) -> Entrant[Job]:
 
 def stock_pca(enters: Enters, solver: str, **options: Any) -> Entrant[Job]:
     module = "sklearn.decomposition"
-    return entrant(SKLEARN, module, pca, both(is_pca, enters), svd_solver=solver, **options)
+    return entrant(
+        SKLEARN, module, pca, both(is_pca, enters), svd_solver=solver, **options
+    )
 
 
 def is_dense_fit(job: Job) -> bool:
