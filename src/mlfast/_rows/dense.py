@@ -72,14 +72,6 @@ class DenseMatrix:
             self.threads,
         )
 
-    def combine(
-        self, rows: NDArray[Any], offset: Floats, single: bool = False
-    ) -> tuple[NDArray[Any], bool]:
-        """Return X @ rows + offset, and whether X was surely finite."""
-        if not self.shape[1]:
-            return np.tile(offset, (self.shape[0], 1)), True
-        return self.answer(rows.T, offset, single=single)
-
     def transposed_product(self, factors: Floats, shift: Floats) -> Floats:
         """Return factors.T @ [X - shift, 1]."""
         if self.shape[1] > self.shape[0] and factors.shape[1] > _FEW_OUTPUTS:

@@ -49,9 +49,8 @@ class HistGradientBoostingClassifier(
         code_of = {label: code for code, label in enumerate(self.classes_.tolist())}
         if unseen := [label for label in distinct.tolist() if label not in code_of]:
             raise ValueError(f"y_val contains previously unseen labels: {unseen[:10]}")
-        return np.array([code_of[each] for each in distinct.tolist()], float).take(
-            places
-        )
+        codes = np.array([code_of[label] for label in distinct.tolist()])
+        return np.asarray(codes[places], np.float64)
 
     def _weigh_classes(self, targets: Floats, weights: Floats | None) -> Floats | None:
         if self.class_weight is None:

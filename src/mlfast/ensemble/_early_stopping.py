@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from mlfast._base.columns import Columns, as_rows, check_columns
+from mlfast._base.columns import Columns, as_rows, check_columns, row_count
 from mlfast._boosting.booster import Booster
 from mlfast._boosting.histograms import HistogramFit
 from mlfast._boosting.losses import Floats
@@ -88,7 +88,7 @@ class _Judge:
         baseline, forest = self._model._baseline_prediction[0], self._fit.forest()
         columns = self._columns_of(X)
         if forest is None:
-            return np.tile(baseline, (as_rows(columns).shape[0], 1))
+            return np.full((row_count(columns), len(baseline)), baseline, np.float64)
         return Booster(forest, self._model._fitted_loss, baseline).score(columns, 1)
 
     def _columns_of(self, X: Any) -> Columns:

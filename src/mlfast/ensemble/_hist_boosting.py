@@ -190,8 +190,11 @@ class HistBoosting(Boosting):
     def _require_same_categorical_features(self, X: Any) -> None:
         if isinstance(self.categorical_features, str):
             return
-        mask: Any = categorical_mask(X, self.categorical_features)
-        if not np.array_equal(mask, self.is_categorical_):
+        masks: Any = (
+            categorical_mask(X, self.categorical_features),
+            self.is_categorical_,
+        )
+        if not np.array_equal(*masks):
             raise ValueError(
                 "warm_start needs the same categorical_features as before."
             )
