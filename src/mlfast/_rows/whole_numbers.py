@@ -7,8 +7,8 @@ import numpy as np
 
 from mlfast._kernels.rows import sums
 from mlfast._kernels.rows.panel import Rows
-from mlfast._rows.matrix import MOST_CANCELLATION, DenseMatrix
-from mlfast._rows.summaries import Scatter
+from mlfast._rows.matrix import DenseMatrix
+from mlfast._rows.summaries import MOST_CANCELLATION, Scatter
 
 # The Gram kernel adds 128 products in float32, which counts up to 2**24 > 128 * 362**2.
 _LIMIT = 362

@@ -194,7 +194,7 @@ class HistBoosting(Boosting):
             categorical_mask(X, self.categorical_features),
             self.is_categorical_,
         )
-        if not np.array_equal(*masks):
+        if not np.array_equal(*both):
             raise ValueError(
                 "warm_start needs the same categorical_features as before."
             )
