@@ -190,11 +190,9 @@ class HistBoosting(Boosting):
     def _require_same_categorical_features(self, X: Any) -> None:
         if isinstance(self.categorical_features, str):
             return
-        masks: Any = (
-            categorical_mask(X, self.categorical_features),
-            self.is_categorical_,
-        )
-        if not np.array_equal(*both):
+        before: Any = self.is_categorical_
+        now: Any = categorical_mask(X, self.categorical_features)
+        if not np.array_equal(now, before):
             raise ValueError(
                 "warm_start needs the same categorical_features as before."
             )
