@@ -19,6 +19,7 @@ from mlfast._kernels.trees.bits cimport as_fraction, draw
 cdef enum:
     LISTED_SHARE = 16  # a leaf with a smaller part of the rows reads its list
     CATEGORY_SMOOTHING = 10
+    SEARCHED_QUEUE = 1024  # the longest in which the worst leaf is looked for
 
 
 cdef struct Growth:
@@ -49,9 +50,7 @@ cdef inline bint precedes(const Sprout* sprout, int32_t one, int32_t other) noex
     return first > second or (first == second and one < other)
 
 
-cdef void enqueue(Sprout* sprout, int32_t bud) noexcept nogil:
-    cdef Py_ssize_t at = sprout.waiting
-    sprout.waiting += 1
+cdef void sift_up(Sprout* sprout, Py_ssize_t at, int32_t bud) noexcept nogil:
     while at and precedes(sprout, bud, sprout.queue[(at - 1) // 2]):
         sprout.queue[at] = sprout.queue[(at - 1) // 2]
         at = (at - 1) // 2
@@ -71,6 +70,21 @@ cdef int32_t dequeue(Sprout* sprout) noexcept nogil:
         at, child = child, 2 * child + 1
     queue[at] = last
     return first
+
+
+cdef void drop_hopeless(Growth* growth) noexcept nogil:
+    """Close the leaves that rank below the splits that are left, which halves the histograms."""
+    cdef Sprout* sprout = growth.sprout
+    cdef Py_ssize_t i, worst, splits = growth.rules.max_leaves - (sprout.count + 1) // 2
+    while splits < sprout.waiting <= SEARCHED_QUEUE:
+        sprout.waiting -= 1
+        worst = sprout.waiting
+        for i in range((sprout.waiting + 1) // 2, sprout.waiting):
+            if precedes(sprout, sprout.queue[worst], sprout.queue[i]):
+                worst = i
+        close_ledger(growth.crew, sprout.buds[sprout.queue[worst]].ledger)
+        if worst < sprout.waiting:
+            sift_up(sprout, worst, sprout.queue[sprout.waiting])
 
 
 cdef inline Py_ssize_t column_of(const Growth* growth, Py_ssize_t bud) noexcept nogil:
@@ -129,7 +143,8 @@ cdef void queue_or_close(Growth* growth, Py_ssize_t number, const Search* search
     bud.split, bud.priority = search.best, -bud.count
     if growth.rules.is_best_first:
         bud.priority = gain_of(&growth.criteria, &bud.split, bud.bounds)
-    enqueue(growth.sprout, number)
+    sift_up(growth.sprout, growth.sprout.waiting, number)
+    growth.sprout.waiting += 1
 
 
 cdef void list_left_codes(const Feature* feature, Split* split) noexcept nogil:
@@ -301,6 +316,8 @@ cdef int grow(
     cdef int status = make_room(sprout) or plant(&growth)
     while not status and sprout.waiting and (sprout.count + 1) // 2 < rules.max_leaves:
         status = make_room(sprout) or split_leaf(&growth, dequeue(sprout))
+        if not sprout.keeps_ledgers:
+            drop_hopeless(&growth)
     while sprout.waiting and not sprout.keeps_ledgers:
         sprout.waiting -= 1
         close_ledger(crew, sprout.buds[sprout.queue[sprout.waiting]].ledger)
