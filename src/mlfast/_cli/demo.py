@@ -18,7 +18,7 @@ from mlfast._kernels import cpu
 
 # The first run pays for imports and threads, so the best of several is shown.
 RUNS = 3
-ROW = "{:<22} {:<10} {:>13} {:>13} {:>9} {:>6} {:>10}"
+ROW = "{:<29} {:<10} {:>13} {:>13} {:>9} {:>6} {:>10}"
 
 
 def run(cases: Sequence[Case] = CASES) -> int:
