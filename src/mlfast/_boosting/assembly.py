@@ -19,10 +19,10 @@ from mlfast._trees.nodes import describe, leaf_thresholds
 
 
 def from_records(rounds: Sequence[bytes], edges: Edges) -> Forest:
-    records = np.frombuffer(b"".join(rounds), RECORD)
+    records: Any = np.frombuffer(b"".join(rounds), RECORD)
     tree, column, edge = records["tree"], records["column"], records["edge"]
     starts = tree.searchsorted(np.arange(tree[0], tree[-1] + 2))
-    nodes = np.empty(len(records), NODE)
+    nodes: Any = np.empty(len(records), NODE)
     nodes["feature"], nodes["child"] = column, records["child"]
     thresholds = edges.values[edges.starts[column] + edge]
     nodes["threshold"] = np.where(edge < edges.counts[column], thresholds, np.inf)
@@ -48,10 +48,10 @@ def from_records(rounds: Sequence[bytes], edges: Edges) -> Forest:
 
 def from_shoots(trees: Sequence[bytes], features: int) -> Forest:
     """Return the level grower's trees as the tree engine would: by their leaves."""
-    shoots = np.frombuffer(b"".join(trees), SHOOT)
+    shoots: Any = np.frombuffer(b"".join(trees), SHOOT)
     starts = np.cumsum([0, *map(len, trees)]) // SHOOT.itemsize
     leaf_starts = np.append(0, np.cumsum(np.diff(starts) // 2 + 1))
-    nodes = np.empty(len(shoots), NODE)
+    nodes: Any = np.empty(len(shoots), NODE)
     nodes[:] = shoots[["threshold", "feature", "child"]]
     is_leaf = nodes["child"] == 0
     leaves = shoots[is_leaf]
@@ -93,7 +93,7 @@ def from_grown(forest: Forest, values: Sequence[NDArray[Any]]) -> Forest:
     )
 
 
-def _number_leaves(nodes: NDArray[Any], starts: NDArray[np.int64]) -> None:
+def _number_leaves(nodes: Any, starts: NDArray[np.int64]) -> None:
     (leaves,) = np.nonzero(nodes["child"] == 0)
     answers = leaves - starts[:-1].repeat(np.diff(starts) // 2 + 1)
     nodes["threshold"][leaves] = leaf_thresholds(answers)

@@ -113,8 +113,9 @@ def _has_missing(rows: Any, threads: int) -> bool:
 
 
 def _ladders(forest: Forest) -> Ladders:
-    is_fork = forest.nodes["child"] != 0
-    forks, by_set = forest.nodes[is_fork], forest.flags[is_fork] & FLAGS["by_set"] > 0
+    nodes: Any = forest.nodes
+    is_fork = nodes["child"] != 0
+    forks, by_set = nodes[is_fork], forest.flags[is_fork] & FLAGS["by_set"] > 0
     # With these thresholds, a category's rank is its number.
     halves, categorical = (
         np.arange(LADDER_EDGES) + 0.5,

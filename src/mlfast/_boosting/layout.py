@@ -20,7 +20,8 @@ from mlfast._kernels.boosting.matrix import (
 _SHEET_GROUPS, _MOST_SHEETS = 64, 16
 _MOST_CANDIDATES = 2**29
 
-Numbers = NDArray[Any]
+# With NumPy's types, mypy takes seconds over each field of a structured array.
+Numbers = Any
 
 
 class Layout:
@@ -35,7 +36,7 @@ class Layout:
         threads: int,
     ) -> None:
         self.count, self.total, self.width = codes.count, codes.total, len(edges.counts)
-        columns = np.zeros(self.width, FEATURE)
+        columns: Numbers = np.zeros(self.width, FEATURE)
         columns["column"], columns["edges"] = np.arange(self.width), edges.counts
         columns["has_missing"] = codes.has_missing
         columns["is_categorical"] = 0 if is_categorical is None else is_categorical
@@ -50,7 +51,7 @@ class Layout:
         if codes.zero_codes is not None:
             thin["common"] = codes.zero_codes[thin["column"]]
             thin["group"] = len(kept_lines) + _pack_in_order(thin["edges"] + 2)
-        self.features = np.empty(len(dense) + len(thin), FEATURE)
+        self.features: Numbers = np.empty(len(dense) + len(thin), FEATURE)
         self.features[: len(dense)] = dense[dense["group"].argsort(kind="stable")]
         self.features[len(dense) :] = thin
         self._number_candidates()
@@ -90,7 +91,8 @@ class Layout:
             edges + features["has_missing"] * (edges + 1),
         )
         sizes = np.bincount(group)
-        self.groups = groups = np.zeros(len(sizes), GROUP)
+        groups: Numbers = np.zeros(len(sizes), GROUP)
+        self.groups = groups
         groups["line"], groups["end_feature"] = np.arange(len(sizes)), sizes.cumsum()
         groups["first_feature"] = firsts = groups["end_feature"] - sizes
         groups["has_categories"] = np.bincount(group, features["is_categorical"]) > 0

@@ -55,10 +55,10 @@ def _stock_predictor(tree: Forest) -> Any:
     from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
     from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
 
-    nodes = tree.nodes
+    nodes: Any = tree.nodes
     is_fork, by_set = nodes["child"] != 0, tree.flags & FLAGS["by_set"] > 0
     left = np.arange(len(nodes)) + nodes["child"]
-    records = np.zeros(len(nodes), PREDICTOR_RECORD_DTYPE)
+    records: Any = np.zeros(len(nodes), PREDICTOR_RECORD_DTYPE)
     records["value"], records["count"] = tree.values[:, 0], tree.counts
     records["feature_idx"], records["is_leaf"] = nodes["feature"], ~is_fork
     records["num_threshold"] = np.where(is_fork & ~by_set, nodes["threshold"], 0)
