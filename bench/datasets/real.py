@@ -8,6 +8,17 @@ from scipy import sparse
 
 from bench.definitions import Data
 
+# name: file, columns once strings are one-hot, classes
+LABELLED = {
+    "adult": ("adult.parquet", 105, 2),
+    "covertype": ("covertype_50k.parquet", 54, 7),
+    "letter": ("letter.parquet", 16, 26),
+    "fashion": ("fashion_mnist.parquet", 784, 10),
+    "california": ("california_housing.parquet", 13, 0),
+    "flights": ("nycflights13.parquet", 134, 0),
+    "newsgroups": ("newsgroups_counts.npz", 50_684, 20),
+}
+
 
 def labelled_table(path: Path, dtype: str) -> Data:
     """Read numeric columns as `X`, and the column `target` as class numbers `y`."""

@@ -9,19 +9,18 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import log_loss, mean_absolute_error, r2_score
 
-from bench.datasets.real import coded_table
+from bench.datasets.real import LABELLED, coded_table
 from bench.datasets.supervised import UNUSED_FLIGHT_COLUMNS, generated, real, split
 from bench.definitions import Bar, Data, Quality, Workload
 
-# name: file, training rows, columns, classes
-REAL = {
-    "adult": ("adult.parquet", 39_000, 105, 2),
-    "covertype": ("covertype_50k.parquet", 40_000, 54, 7),
-    "letter": ("letter.parquet", 16_000, 16, 26),
-    "fashion": ("fashion_mnist.parquet", 56_000, 784, 10),
-    "california": ("california_housing.parquet", 16_000, 13, 0),
-    "flights": ("nycflights13.parquet", 260_000, 134, 0),
-    "newsgroups": ("newsgroups_counts.npz", 9_000, 50_684, 20),
+REAL_ROWS = {
+    "adult": 39_000,
+    "covertype": 40_000,
+    "letter": 16_000,
+    "fashion": 56_000,
+    "california": 16_000,
+    "flights": 260_000,
+    "newsgroups": 9_000,
 }
 # With each string column kept as one categorical column: its width, and their places.
 CATEGORICAL = {"adult": (14, (1, 3, 5, 6, 7, 8, 9, 13)), "flights": (14, (7, 9, 10))}
@@ -80,7 +79,7 @@ def row(
     """`data` names a real table, or gives rows, columns and classes to generate."""
     categorical: tuple[int, ...] = ()
     if isinstance(data, str):
-        file, rows, columns, classes = REAL[data]
+        (file, columns, classes), rows = LABELLED[data], REAL_ROWS[data]
         label, load = data, partial(_real, rows=rows, classes=classes, oddity=oddity)
         if oddity == "categorical":
             columns, categorical = CATEGORICAL[data]

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bench.datasets.real import one_hot_table
+from bench.datasets.real import LABELLED, one_hot_table
 from bench.definitions import Bar, Data, Workload
 
-# name: file, rows, columns once strings are one-hot, classes
-REAL = {
-    "adult": ("adult.parquet", 48_842, 105, 2),
-    "covertype": ("covertype_50k.parquet", 50_000, 54, 7),
-    "letter": ("letter.parquet", 20_000, 16, 26),
-    "fashion": ("fashion_mnist.parquet", 10_000, 784, 10),
-    "california": ("california_housing.parquet", 20_640, 13, 0),
-    "newsgroups": ("newsgroups_counts.npz", 11_314, 50_684, 20),
+REAL_ROWS = {
+    "adult": 48_842,
+    "covertype": 50_000,
+    "letter": 20_000,
+    "fashion": 10_000,
+    "california": 20_640,
+    "newsgroups": 11_314,
 }
 REGRESSORS = ("least squares", "ridge")
 
@@ -115,8 +114,10 @@ def row(
     components: int | None = None,
 ) -> Workload[Job]:
     """`data` names a real table, or gives rows, columns and classes to generate."""
-    file, *shape = REAL[data] if isinstance(data, str) else (None, *data)
-    rows, columns, classes = shape
+    if isinstance(data, str):
+        (file, columns, classes), rows = LABELLED[data], REAL_ROWS[data]
+    else:
+        file, (rows, columns, classes) = None, data
     classes = 2 if "binary" in traits else classes
     job = Job(model, rows, columns, classes, data == "newsgroups", traits, components)
     label = data if file else f"classes{classes}" if classes else "factors"

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
+from bench.datasets.real import LABELLED
 from bench.datasets.supervised import generated, real
 from bench.definitions import Bar, Data, Quality, Workload
 
-# name: file, training rows, columns once strings are one-hot, classes
-REAL = {
-    "adult": ("adult.parquet", 39_000, 105, 2),
-    "covertype": ("covertype_50k.parquet", 40_000, 54, 7),
-    "letter": ("letter.parquet", 16_000, 16, 26),
-    "fashion": ("fashion_mnist.parquet", 10_000, 784, 10),
-    "california": ("california_housing.parquet", 16_000, 13, 0),
-    "flights": ("nycflights13.parquet", 100_000, 134, 0),
-    "newsgroups": ("newsgroups_counts.npz", 9_000, 50_684, 20),
+REAL_ROWS = {
+    "adult": 39_000,
+    "covertype": 40_000,
+    "letter": 16_000,
+    "fashion": 10_000,
+    "california": 16_000,
+    "flights": 100_000,
+    "newsgroups": 9_000,
 }
 
 
@@ -63,7 +63,7 @@ def row(
 ) -> Workload[Job]:
     """`data` names a real table, or gives rows, columns and classes to generate."""
     if isinstance(data, str):
-        file, rows, columns, classes = REAL[data]
+        (file, columns, classes), rows = LABELLED[data], REAL_ROWS[data]
         label, load = data, partial(real, rows=rows, classes=classes, oddity=oddity)
     else:
         file, (rows, columns, classes) = None, data
